@@ -119,7 +119,7 @@ class CRecipe(Recipe):
         return Artifact(binary, self.entry, key, seconds=seconds)
 
     def _source_arguments(self, shop: Workshop) -> list[str]:
-        file = shop.folder / "kernel.c"
+        file = shop.fresh("kernel.c")
         origin = f"#line 1 {json.dumps(self.path, ensure_ascii=False)}\n" if self.path else ""
         file.write_text(f"{origin}{self.source}\n\n{self.glue}", "utf-8", "surrogateescape")
         return [
@@ -131,7 +131,7 @@ class CRecipe(Recipe):
         ]
 
     def _preprocess(self, shop: Workshop, mode: list[str], deadline: float) -> str:
-        output = shop.folder / "kernel.out"
+        output = shop.fresh("kernel.out")
         command = [*self.toolchain.command, *self.flags(), *self._source_arguments(shop)]
         check_compiler(*shop.run([*command, *mode, "-o", str(output)], deadline))
         return output.read_text("utf-8", "surrogateescape").replace(f"{shop.folder}/", "")
@@ -154,8 +154,7 @@ class CRecipe(Recipe):
 
     def _compile(self, shop: Workshop, deadline: float) -> None:
         command = [*self.toolchain.command, *self.flags()]
-        output = shop.folder / "kernel.o"
-        output.unlink(missing_ok=True)
+        output = shop.fresh("kernel.o")
         rest = [*self._source_arguments(shop), "-pipe", "-c", "-o", str(output)]
         ready: list[str] = []
         if self._may_precompile():
@@ -171,8 +170,7 @@ class CRecipe(Recipe):
         return self.toolchain.family == "gcc" and not (shadowed or self.options.forced)
 
     def _link(self, shop: Workshop, deadline: float) -> bytes:
-        library = shop.folder / "kernel.so"
-        library.unlink(missing_ok=True)
+        library = shop.fresh("kernel.so")
         files = ["-shared", str(shop.folder / "kernel.o"), "-o", str(library)]
         debug = any(re.match("-g(?!0)", flag) for flag in self.options.compile)
         files += [] if debug else ["-s"]
@@ -211,7 +209,7 @@ class _Preprocessed(CRecipe):
         return super().build(timeout)
 
     def _source_arguments(self, shop: Workshop) -> list[str]:
-        file = shop.folder / "kernel.i"
+        file = shop.fresh("kernel.i")
         file.write_text(self.source, "utf-8", "surrogateescape")
         return [str(file)]
 

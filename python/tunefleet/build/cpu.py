@@ -1,6 +1,7 @@
 """Turns what a board says of its CPU into compiler flags."""
 
 import platform
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def host() -> Board:
         name, _, value = line.partition(":")
         fields.setdefault(name.strip(), value.strip())
     arch = architecture(platform.machine())
-    if arch == "aarch64" and platform.architecture()[0] == "32bit":
+    if arch == "aarch64" and sys.maxsize < 2**32:
         arch = "armv7"
     return Board(
         arch=arch,

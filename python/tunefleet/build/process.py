@@ -60,6 +60,12 @@ class Workshop:
     def usable(self) -> bool:
         return self in _open and self.folder.exists()
 
+    def fresh(self, name: str) -> Path:
+        """A path with no file at it. Overwriting one makes ext4 wait for the disk."""
+        path = self.folder / name
+        path.unlink(missing_ok=True)
+        return path
+
     def run(self, command: Sequence[str], deadline: float) -> tuple[int, str]:
         """The exit code and all output. `deadline` is on the clock of `time.monotonic`."""
         reader, writer = os.pipe()
