@@ -49,14 +49,25 @@ def test_predictions_are_the_conditional_normal_s(problem):
 
     posterior = Posterior(process, points[:13], targets[:13])
     expected = pytest.approx([mean, variance - process.noise], abs=2e-3)
-    assert np.ravel(posterior.predict(points[13:])) == expected
-    assert posterior.joint(points[12:])[1, 1] == pytest.approx(variance - process.noise, abs=2e-3)
+    found = posterior.predict(points[13:])
+    assert [*found.mean, *found.variance] == expected
     left_out = np.array(Posterior(process, points, targets).left_out())[:, 13]
     assert left_out == pytest.approx([mean, variance**0.5], abs=2e-3)
 
-    pending_mean, pending_variance = Posterior(process, points, targets[:13]).predict(points[13:])
-    assert pending_mean == pytest.approx(mean, abs=2e-3)
-    assert pending_variance < process.noise
+    pending = Posterior(process, points, targets[:13]).predict(points[13:])
+    assert pending.mean == pytest.approx(mean, abs=2e-3)
+    assert pending.variance < process.noise
+
+
+def test_an_expected_result_lowers_the_variance_as_a_pending_one_does(problem):
+    process, points, targets = problem
+    prediction = Posterior(process, points[:8], targets[:8]).predict(points)[np.arange(8, 14)]
+    before = prediction.variance
+    for row in range(3):
+        prediction.expect(row)
+    pending = Posterior(process, points[:11], targets[:8]).predict(points[8:])
+    assert prediction.variance == pytest.approx(pending.variance, abs=2e-3)
+    assert prediction.variance != pytest.approx(before, abs=0.1)
 
 
 def test_the_normal_tables():

@@ -7,8 +7,8 @@ import numpy as np
 
 from tunefleet.search import normal
 from tunefleet.search.features import Points
-from tunefleet.search.gaussian import Posterior
-from tunefleet.search.parts import Floats
+from tunefleet.search.gaussian import Posterior, Prediction
+from tunefleet.search.parts import Floats, Ints
 from tunefleet.search.settings import Settings
 
 
@@ -19,7 +19,7 @@ class Forecast:
     posterior: Posterior
     extend: Callable[[Points], Points]
 
-    def __call__(self, points: Points) -> tuple[Floats, Floats]:
+    def __call__(self, points: Points) -> Prediction:
         return self.posterior.predict(self.extend(points))
 
 
@@ -34,8 +34,7 @@ class Acquisition:
     settings: Settings
 
     def score(self, points: Points) -> Floats:
-        score: Floats = self._gain(*self.speed(points)) + self._chance(points)
-        return score
+        return self._score(self.speed(points), self._chance(points))
 
     def guess(self, points: Points, rng: np.random.Generator) -> Floats:
         """For the first trials: scores whose best is a random draw that leans on the trends."""
@@ -43,26 +42,30 @@ class Acquisition:
         score: Floats = self.settings.taste * promise + rng.gumbel(size=len(points))
         return score
 
-    def batch(self, points: Points, count: int) -> list[int]:
-        """Rows to try together. Each pick lowers the variance, and so the score, of its like."""
-        posterior, extended = self.speed.posterior, self.speed.extend(points)
-        mean, joint = posterior.mean(extended), posterior.joint(extended)
-        chance = self._chance(points)
-        picks = []
-        for _ in range(min(count, len(points))):
-            variance = np.maximum(joint.diagonal(), 1e-6)
-            pick = int(np.argmax(self._gain(mean, variance) + chance))
-            picks.append(pick)
-            chance[pick] = -np.inf
-            joint -= np.outer(joint[pick], joint[pick] / (variance[pick] + posterior.process.noise))
-        return picks
+    def batch(self, points: Points, allowed: Ints, count: int, shortlist: int) -> Ints:
+        """Rows to try together, out of the `shortlist` best of those `allowed`.
 
-    def _gain(self, mean: Floats, variance: Floats) -> Floats:
-        return normal.log_gain(mean - self.goal, self.boldness * np.sqrt(variance))
+        Each pick lowers the variance, and so the score, of its like.
+        """
+        speed, chance = self.speed(points), self._chance(points)
+        rows = allowed[np.argsort(-self._score(speed, chance)[allowed])[:shortlist]]
+        if min(count, len(rows)) <= 1:
+            return rows[:count]
+        speed, chance, picks = speed[rows], chance[rows], [0]
+        while len(picks) < min(count, len(rows)):
+            speed.expect(picks[-1])
+            chance[picks[-1]] = -np.inf
+            picks.append(int(self._score(speed, chance).argmax()))
+        return rows[picks]
+
+    def _score(self, speed: Prediction, chance: Floats) -> Floats:
+        deviation = self.boldness * np.sqrt(speed.variance)
+        score: Floats = normal.log_gain(speed.mean - self.goal, deviation) + chance
+        return score
 
     def _chance(self, points: Points) -> Floats:
         if self.success is None:
             return np.zeros(len(points))
-        mean, variance = self.success(points)
-        deviation = np.sqrt(variance + self.success.posterior.process.noise)
-        return self.settings.caution * normal.log_cdf(mean / deviation)
+        success = self.success(points)
+        deviation = np.sqrt(success.variance + success.process.noise)
+        return self.settings.caution * normal.log_cdf(success.mean / deviation)

@@ -1,6 +1,7 @@
 """The default tuner: expected improvement under one model, times the chance of success."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from tunefleet.blas import one_thread
 from tunefleet.search.acquisition import Acquisition, Forecast
-from tunefleet.search.features import Features
+from tunefleet.search.features import Features, Points
 from tunefleet.search.gaussian import Posterior
 from tunefleet.search.learner import MAX_LISTED, Learner
 from tunefleet.search.models import MAX_POINTS, Model, outcomes, respect_bounds, speeds
-from tunefleet.search.parts import Floats, Ints
+from tunefleet.search.parts import Ints
 from tunefleet.search.results import Results
 from tunefleet.search.settings import Settings
 from tunefleet.search.transfer import Row
@@ -96,26 +97,37 @@ class AutoTuner(Learner):
             return self._indices(self._choose(results, count))
 
     def _choose(self, results: Results, count: int) -> Ints:
-        worth, features = self._acquisition(results), self._features
-        start = self._sample(SAMPLE)
+        worth, start = self._acquisition(results), self._sample(SAMPLE)
         if results.worked.sum() < self._settings.random_trials and not self._is_warm:
-            scores = worth.guess(features(start), self._rng)
+            scores = worth.guess(self._whole or self._features(start), self._rng)
             return start[self._best_open(start, scores, count)]
         effort = LARGE if self._listed is None and self.space.range_length > MAX_LISTED else SMALL
         # A batch is picked from the shortlist, which must leave it a choice.
         effort = effort._replace(shortlist=max(effort.shortlist, 3 * count))
-        if len(start) == SAMPLE or self._listed is None:
-            leaders = np.vstack([results.leaders(4), self._favourites])
-            near = self._mutate(leaders, effort.near_leaders)
-            start = np.vstack([start[: effort.sample], self._shortlist, leaders, near])
-        else:
-            effort = effort._replace(rounds=0)
-        self._shortlist = self._climb(lambda rows: worth.score(features(rows)), start, effort)
+        if not self._whole:
+            start = self._shortlist = self._climb(worth, start, results, effort)
         probes = self._probes(worth, results, count)
-        if count - len(probes) <= 1:
-            return np.vstack([probes, self._shortlist[:1]])[:count]
-        picks = worth.batch(features(self._shortlist), count - len(probes))
-        return np.vstack([self._shortlist[picks], probes])
+        count -= len(probes)
+        if self._whole:
+            picks = worth.batch(self._whole, self._unseen_rows(), count, effort.shortlist)
+        elif count > 1:
+            picks = worth.batch(self._features(start), np.arange(len(start)), count, len(start))
+        else:
+            return np.vstack([probes, start[:count]])
+        return np.vstack([start[picks], probes])
+
+    @cached_property
+    def _whole(self) -> Points | None:
+        """Every configuration, if the space is small enough to score whole."""
+        if self._listed is None or len(self._listed) > SAMPLE:
+            return None
+        return self._features(self._sample(SAMPLE))
+
+    def _unseen_rows(self) -> Ints:
+        assert self._listed is not None
+        unseen = np.ones(len(self._listed), bool)
+        unseen[[self._listed[index] for index in self._listed.keys() & self.seen]] = False
+        return np.flatnonzero(unseen)
 
     def _probes(self, worth: Acquisition, results: Results, count: int) -> Ints:
         """When nothing improves, some trials change just one knob of the best, each knob in turn.
@@ -150,18 +162,21 @@ class AutoTuner(Learner):
             goal, boldness = speed.targets.max(initial=0), settings.timidity
         return Acquisition(Forecast(speed, self._speed.extend), success, goal, boldness, settings)
 
-    def _climb(self, score: Callable[[Ints], Floats], positions: Ints, effort: Effort) -> Ints:
-        """The best open configurations among `positions` and mutations of the best of those."""
+    def _climb(self, worth: Acquisition, sample: Ints, results: Results, effort: Effort) -> Ints:
+        """The best open configurations in `sample`, near the leaders, or near the best of those."""
+        leaders = np.vstack([results.leaders(4), self._favourites])
+        near = self._mutate(leaders, effort.near_leaders)
+        positions = np.vstack([sample[: effort.sample], self._shortlist, leaders, near])
         scored: set[int] = set()
         positions = self._fresh(positions, scored)
-        scores = score(positions)
+        scores = worth.score(self._features(positions))
         for _ in range(effort.rounds):
             parents = positions[self._best_open(positions, scores, PARENTS)]
             if not len(parents):
                 break
             children = self._fresh(self._mutate(parents, effort.children), scored)
             positions = np.vstack([positions, children])
-            scores = np.append(scores, score(children))
+            scores = np.append(scores, worth.score(self._features(children)))
         return positions[self._best_open(positions, scores, effort.shortlist)]
 
     def _fresh(self, positions: Ints, scored: set[int]) -> Ints:
@@ -169,6 +184,6 @@ class AutoTuner(Learner):
         rows = {index: row for row, index in enumerate(self._indices(positions))}
         fresh = rows.keys() - scored - self.seen
         if self._listed is not None:
-            fresh &= self._listed
+            fresh = set(filter(self._listed.__contains__, fresh))
         scored |= fresh
         return positions[sorted(map(rows.__getitem__, fresh))]

@@ -52,7 +52,7 @@ class Features:
         spans = [sum(_logs(parts[at])[-1] for at in product) for product in products]
         widths = []
         for at, part in enumerate(parts):
-            shown = np.unique(np.linspace(0, part.count - 1, MAX_LEVELS).round().astype(int))
+            shown = np.linspace(0, part.count - 1, min(part.count, MAX_LEVELS)).round().astype(int)
             groups = _groups(part, shown)
             self.kinds += groups
             widths += [columns.shape[1] for columns in groups.values()]

@@ -8,6 +8,7 @@ from tunefleet.search.features import Points
 from tunefleet.search.parts import Floats, Ints
 
 MIN_NOISE = 1e-3  # Keeps the covariance invertible in single precision.
+MIN_VARIANCE = 1e-6
 OFFSET_VARIANCE = 1.0
 
 
@@ -40,12 +41,12 @@ class Process:
         fixed = self._trend_covariance(points, points)
         residuals = targets - points.trends @ prior.slopes
         stride, last = np.full(len(self.logs), 0.25), np.zeros(len(self.logs))
+        lowest, highest, stiffness = prior.centre - 7, prior.centre + 7, prior.spread**-2
         for _ in range(steps):
             slope = self._gradient(x, fixed, residuals)
-            sign = np.sign(slope - (self.logs - prior.centre) / prior.spread**2)
+            sign = np.sign(slope - (self.logs - prior.centre) * stiffness)
             stride *= np.where(sign * last < 0, 0.5, 1.2)
-            self.logs += sign * np.minimum(stride, 1)
-            self.logs = np.clip(self.logs, prior.centre - 7, prior.centre + 7)
+            self.logs = (self.logs + sign * np.minimum(stride, 1)).clip(lowest, highest)
             last = sign
 
     def _gradient(self, x: Floats, fixed: Floats, residuals: Floats) -> Floats:
@@ -60,11 +61,13 @@ class Process:
         alpha = inverse @ residuals
         pull = 0.5 * (alpha * alpha[:, None] - inverse)
         near *= pull
-        columns = ((2 * near + additive * pull) @ x * x).sum(axis=0) - 2 * near.sum(axis=0) @ x**2
-        by_group = np.bincount(self.prior.groups, columns * weights)
-        return np.append(
-            by_group, [near.sum(), additive * np.vdot(pull, inner), noise * pull.trace()]
-        )
+        sums = near.sum(axis=0)
+        links = 2 * near + additive * pull
+        links.flat[:: len(x) + 1] -= 2 * sums
+        columns = np.einsum("ij,ij->j", links @ x, x)
+        slopes = np.bincount(self.prior.groups, columns * weights, len(self.logs)).astype(float)
+        slopes[-3:] = sums.sum(), additive * np.vdot(pull, inner), noise * pull.trace()
+        return slopes
 
     def _hyperparameters(self) -> tuple[Floats, float, float, float]:
         values = np.exp(self.logs)
@@ -73,7 +76,8 @@ class Process:
 
     def _trend_covariance(self, a: Points, b: Points) -> Floats:
         scaled = a.trends * self.prior.slope_variances.astype(np.float32)
-        covariance: Floats = scaled @ b.trends.T + OFFSET_VARIANCE
+        covariance: Floats = scaled @ b.trends.T
+        covariance += OFFSET_VARIANCE
         return covariance
 
     @property
@@ -132,15 +136,32 @@ class Posterior:
         mean: Floats = learned + points.trends @ self.process.prior.slopes
         return mean
 
-    def predict(self, points: Points) -> tuple[Floats, Floats]:
-        """The mean and variance at `points`."""
+    def predict(self, points: Points) -> "Prediction":
         cross = self.process.covariance(self.points, points)
         explained = self._whiten @ cross
         variance = self.process.variance(points) - np.einsum("ij,ij->j", explained, explained)
-        return self._mean(points, cross), np.maximum(variance, 1e-6)
+        mean = self._mean(points, cross)
+        return Prediction(self.process, points, mean, np.maximum(variance, MIN_VARIANCE), explained)
 
-    def joint(self, points: Points) -> Floats:
-        """The covariance among `points`."""
-        explained = self._whiten @ self.process.covariance(self.points, points)
-        joint: Floats = self.process.covariance(points, points) - explained.T @ explained
-        return joint
+
+@dataclass
+class Prediction:
+    """A posterior at some points."""
+
+    process: Process
+    points: Points
+    mean: Floats
+    variance: Floats
+    explained: Floats  # Their covariance is the prior's, less explained.T @ explained.
+
+    def __getitem__(self, rows: Ints) -> "Prediction":
+        mean, variance, explained = self.mean[rows], self.variance[rows], self.explained[:, rows]
+        return Prediction(self.process, self.points[rows], mean, variance, explained)
+
+    def expect(self, row: int) -> None:
+        """Lowers the variances as a result at `row` will, whatever it is."""
+        shared = self.process.covariance(self.points[row : row + 1], self.points)[0]
+        shared -= self.explained[:, row] @ self.explained
+        shared /= np.sqrt(self.variance[row] + self.process.noise)
+        self.explained = np.vstack([self.explained, shared])
+        self.variance = np.maximum(self.variance - shared**2, MIN_VARIANCE)

@@ -35,7 +35,7 @@ class Learner(Tuner):
         self._rows: dict[int, Row] = {}
         self._planned: deque[int] = deque()
         self._pool: Ints | None = None
-        self._listed: set[int] | None = None  # Every valid index, if the space is small.
+        self._listed: dict[int, int] | None = None  # In a small space, each valid index's pool row.
         self._verdict = lru_cache(1 << 16)(self._allowed)  # A user's filter may be slow.
         self._parts = parts_of(space)
         self._loops = _loop_tables(self._parts)
@@ -86,7 +86,7 @@ class Learner(Tuner):
             valid = self.space.listed or [config.index for config in self.space]
             if self._repeats:
                 valid = list(filter(self._allowed, valid))
-            self._listed = set(valid)
+            self._listed = {index: row for row, index in enumerate(valid)}
             return valid
         drawn = islice(random_order(self.space, self.seed), MAX_LISTED // 2)
         return list(islice(filter(self._allowed, drawn), POOL))
@@ -115,7 +115,7 @@ class Learner(Tuner):
     def _best_open(self, positions: Ints, scores: Floats, count: int) -> Ints:
         """The rows of the `count` best distinct configurations that may be proposed."""
         order = np.argsort(-scores, kind="stable")
-        indices = self._indices(positions[order])
+        indices = self._indices(positions.take(order, axis=0))
         found: dict[int, int] = {}
         for row, index in zip(order.tolist(), indices, strict=True):
             if index not in found and self._is_open(index):

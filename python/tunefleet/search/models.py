@@ -61,7 +61,9 @@ def speeds(results: Results, settings: Settings) -> Floats:
     if len(results) < 2:
         return np.zeros(len(results))
     logs = -np.log(np.maximum(results.costs, 1e-300))
-    scaled = np.maximum((logs - np.median(logs)) / max(float(logs.std()), 1e-9), -2)
+    # NumPy's median imports numpy.ma, which takes as long as ten plans.
+    median = np.sort(logs)[[(len(logs) - 1) // 2, len(logs) // 2]].mean()
+    scaled = np.maximum((logs - median) / max(float(logs.std()), 1e-9), -2)
     # Nearly equal times get nearly equal ranks and count as one, or a plateau's noise would be
     # stretched until it looked like the main effect.
     order = np.tanh((logs[:, None] - logs) / settings.resolution)

@@ -10,7 +10,7 @@ import numpy as np
 from tunefleet.search.parts import Floats
 
 _Z = np.linspace(-30, 10, 4001)
-_CDF = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z])
+_CDF = 0.5 * np.array(list(map(math.erfc, (-_Z / math.sqrt(2)).tolist())))
 _PDF = np.exp(-0.5 * _Z**2) / math.sqrt(2 * math.pi)
 _LOG_CDF = np.log(_CDF)
 _LOG_GAIN = np.log(_Z * _CDF + _PDF)
@@ -18,9 +18,10 @@ _SHORTFALL = _PDF / _CDF
 
 
 def _look_up(table: Floats, z: Floats) -> Floats:
-    place = (np.clip(z, _Z[0], _Z[-2]) - _Z[0]) / (_Z[1] - _Z[0])
+    place = ((z - _Z[0]) / (_Z[1] - _Z[0])).clip(0, len(_Z) - 2)
     below = place.astype(int)
-    values: Floats = table[below] + (place - below) * (table[below + 1] - table[below])
+    low = table.take(below)
+    values: Floats = low + (place - below) * (table[1:].take(below) - low)
     return values
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +34,11 @@ class Results:
     def __getitem__(self, rows: Ints) -> "Results":
         return Results(self.positions[rows], self.costs[rows], self.is_bound[rows])
 
-    @property
+    @cached_property
     def worked(self) -> NDArray[np.bool_]:
         return np.isfinite(self.costs)
 
-    @property
+    @cached_property
     def stalled(self) -> int:
         """Trials since the first that came within 2% of the best."""
         if not self.worked.any():

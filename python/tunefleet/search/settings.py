@@ -3,11 +3,10 @@
 Speeds are in units of their own standard deviation.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Beliefs:
+class Beliefs(Struct, frozen=True):
     """The prior of one model."""
 
     # The typical weight of each kind of difference, in a space of seven parts.
@@ -52,8 +51,7 @@ SUCCESS = Beliefs(
 )
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     speed: Beliefs = SPEED
     success: Beliefs = SUCCESS
     crowding: float = 1.2  # Weights shrink as this power of the number of parts.

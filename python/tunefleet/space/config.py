@@ -13,7 +13,6 @@ class Config(Vocabulary):
     """An entity for each knob. Equality goes by the entities; a logged index is only a hint."""
 
     def __init__(self, index: int, entities: dict[str, Entity]) -> None:
-        super().__init__()
         self.index = index
         self.entities = entities
 

@@ -19,7 +19,6 @@ class Space(Vocabulary):
     """Indices are mixed-radix numbers in which the knob defined first varies fastest."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.knobs: dict[str, Knob] = {}
         self._filter: Callable[[Any], object] | None = None
         self.listed: list[int] | None = None  # Set by `keep_only`.

@@ -4,6 +4,7 @@ import json
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from tunefleet.errors import UsageError
@@ -18,10 +19,11 @@ class Vocabulary(ABC):
     """A template runs once on a `Space`, which collects its knobs, then on each `Config`."""
 
     is_fallback = False
+    flop = 0.0
 
-    def __init__(self) -> None:
-        self.flop = 0.0
-        self.errors: list[str] = []
+    @cached_property
+    def errors(self) -> list[str]:
+        return []
 
     @abstractmethod
     def _define(self, name: str, make: Callable[[], Knob]) -> None: ...
