@@ -1,7 +1,6 @@
 """The manual's code runs, its commands exist, and its links lead somewhere."""
 
 import importlib
-import inspect
 import re
 import subprocess
 import sys
@@ -46,8 +45,7 @@ def test_every_flag_in_a_sample_command_exists():
             usage = subprocess.run([SERVER, "--help"], capture_output=True, text=True).stdout
             return usage + " --build-for"
         module = importlib.import_module(f"tunefleet.cli.{name}")
-        names = inspect.signature(getattr(module, name)).parameters
-        return " ".join(f"--{each.replace('_', '-')}" for each in names) + inspect.getsource(module)
+        return [flag for option in getattr(module, name).params for flag in option.opts]
 
     text = "".join(page.read_text() for page in PAGES)
     commands = re.findall(

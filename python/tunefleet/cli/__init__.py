@@ -47,17 +47,24 @@ def main() -> None:
 
 def _dispatch(names: list[str]) -> None:
     """Importing only the command that was named keeps start-up short."""
-    import typer
+    import click
 
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands = [getattr(importlib.import_module(f"tunefleet.cli.{name}"), name) for name in names]
+    for command in commands:
+        command.short_help = (command.help or "").partition("\n")[0]  # Or click cuts it.
+    group = click.Group(
+        commands=commands,
+        help="Finds the fastest correct configuration of a kernel by measuring it on real devices.",
+        context_settings={
+            "help_option_names": ["-h", "--help"],
+            "max_content_width": 100,
+            "show_default": True,
+        },
     )
-    summary = "Finds the fastest correct configuration of a kernel by measuring it on real devices."
-    app.callback(help=summary)(lambda: None)
-    for name in names:
-        app.command(name)(getattr(importlib.import_module(f"tunefleet.cli.{name}"), name))
-    app(prog_name="tunefleet")
+    try:
+        sys.exit(group.main(prog_name="tunefleet", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        raise KeyboardInterrupt from None

@@ -3,26 +3,31 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from tunefleet.cli.options import TokenFile, Tracker
+from tunefleet.cli import options
 from tunefleet.errors import DeviceUnavailable, UsageError
 from tunefleet.rpc.adb import Phone, PhoneServer
 from tunefleet.rpc.address import is_loopback, split_address, tracker_address
 
 
+@click.command()
+@click.option("--serial", help="Which phone, if there are several.")
+@options.tracker
+@click.option("--key", help="Join the tracker under this key.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port here; 0 for any.")
+@click.option("--server", type=options.PATH, help="Push this, in place of an NDK build.")
+@click.option("--trust", is_flag=True, help="Admit stock TVM, and any app.")
+@options.token_file
 def adb(
-    serial: Annotated[str | None, typer.Option(help="Which phone, if there are several.")] = None,
-    tracker: Tracker = None,
-    key: Annotated[str | None, typer.Option(help="Join the tracker under this key.")] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port here. Default: any.")] = 0,
-    server: Annotated[
-        Path | None, typer.Option(help="Push this, in place of an NDK build.")
-    ] = None,
-    trust: Annotated[bool, typer.Option("--trust", help="Admit stock TVM, and any app.")] = False,
-    token_file: TokenFile = None,
+    serial: str | None,
+    tracker: str | None,
+    key: str | None,
+    port: int,
+    server: Path | None,
+    trust: bool,
+    token_file: Path | None,
 ) -> None:
     """Run the server on an Android phone, until this is stopped."""
     flags, tracker_port = ["--trust", "127.0.0.1/32"] if trust else [], None

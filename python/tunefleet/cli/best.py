@@ -2,24 +2,26 @@
 
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from tunefleet import records
-from tunefleet.cli import output
+from tunefleet.cli import options, output
 from tunefleet.errors import LogError
 from tunefleet.records import Record
 
 
-def best(
-    log: Annotated[Path, Argument(help="Written by tunefleet or by AutoTVM.")],
-    merge_into: Annotated[
-        Path | None, Option("--output", "-o", help="Also merge the winners into this log.")
-    ] = None,
-    json: output.Json = False,
-) -> None:
-    """Show the winner of each task in a log."""
+@click.command()
+@click.argument("log", type=options.PATH)
+@click.option(
+    "--output", "-o", "merge_into", type=options.PATH, help="Also merge the winners into this log."
+)
+@options.json
+def best(log: Path, merge_into: Path | None, json: bool) -> None:
+    """Show the winner of each task in a log.
+
+    LOG was written by tunefleet or by AutoTVM.
+    """
     found = records.read(log)
     if (first := next(found, None)) is None:
         raise LogError(f"{log} holds no record that can be read")

@@ -1,15 +1,14 @@
 """`tunefleet doctor`: walks every step to one measured trial, and stops at the first that fails."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import tunefleet
 from tunefleet.cli import options, output
-from tunefleet.cli.sources import Target
 from tunefleet.errors import DeviceUnavailable, Error
 from tunefleet.measure.pool import Job
 from tunefleet.measure.runners import SessionRunner
@@ -29,13 +28,22 @@ BUILD_LIMIT = 60.0
 STEPS = ("token", "tracker", "key", "session", "device", "build", "trial")
 
 
+@click.command()
+@options.tracker
+@options.key
+@click.option("--target", type=options.TARGET, default="cpu", help="The kind of device to try.")
+@click.option(
+    "--wait", type=click.FloatRange(0), default=1.0, help="Seconds to wait for a held board."
+)
+@options.token_file
+@options.json
 def doctor(
-    tracker: options.Tracker = None,
-    key: options.Key = None,
-    target: Annotated[Target, typer.Option(help="The kind of device to try.")] = Target.cpu,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a held board.")] = 1.0,
-    token_file: options.TokenFile = None,
-    json: output.Json = False,
+    tracker: str | None,
+    key: str | None,
+    target: str,
+    wait: float,
+    token_file: Path | None,
+    json: bool,
 ) -> None:
     """Try every step to a measured trial, here or on a tracker's board, and say what fails."""
     is_remote = tracker is not None or key is not None
@@ -50,7 +58,7 @@ def doctor(
 
     try:
         with contextlib.ExitStack() as stack:
-            for finding in _walk(stack, is_remote, tracker, key, target.value, wait, token_file):
+            for finding in _walk(stack, is_remote, tracker, key, target, wait, token_file):
                 note(True, finding)
     except DeviceUnavailable as error:
         note(False, f"{error.step}: {error.problem}", error.fix)
@@ -60,7 +68,7 @@ def doctor(
     if json:
         output.print_json({"ok": steps[-1]["ok"], "steps": steps})
     if not steps[-1]["ok"]:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _walk(

@@ -4,34 +4,48 @@ import contextlib
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from tunefleet.build.export import export as write
 from tunefleet.calling.winner import choose, logged_trials
-from tunefleet.cli import output
-from tunefleet.cli.options import Key, TokenFile, Tracker, runner_for
-from tunefleet.cli.sources import Target, default_log, tasks_of
+from tunefleet.cli import options, output
+from tunefleet.cli.sources import default_log, tasks_of
 from tunefleet.task import Task
 
 
+@click.command()
+@click.argument("source")
+@click.option(
+    "--target", type=options.TARGET, default="cpu", help="The kind of device: cpu, opencl or cuda."
+)
+@click.option("--log", type=options.PATH, help="Default: NAME.log.")
+@click.option(
+    "--output", "-o", "folder", type=options.PATH, default=Path("export"), help="The folder."
+)
+@options.tracker
+@options.key
+@options.token_file
+@options.json
 def export(
-    source: Annotated[str, Argument(metavar="FILE.py|MODEL.onnx|resnet18", help="As for tune.")],
-    target: Annotated[Target, Option(help="The kind of device: cpu, opencl or cuda.")] = Target.cpu,
-    log: Annotated[Path | None, Option(help="Default: NAME.log.")] = None,
-    folder: Annotated[Path, Option("--output", "-o", help="The folder.")] = Path("export"),
-    tracker: Tracker = None,
-    key: Key = None,
-    token_file: TokenFile = None,
-    json: output.Json = False,
+    source: str,
+    target: str,
+    log: Path | None,
+    folder: Path,
+    tracker: str | None,
+    key: str | None,
+    token_file: Path | None,
+    json: bool,
 ) -> None:
-    """Write each task's winner as a source file; for a CPU, also a header and a library."""
-    runner = runner_for(tracker, key, token_file)
+    """Write each task's winner as a source file; for a CPU, also a header and a library.
+
+    SOURCE is as for `tunefleet tune`.
+    """
+    runner = options.runner_for(tracker, key, token_file)
     with contextlib.redirect_stdout(sys.stderr):  # What a template prints is not a result.
         tasks = tasks_of(source, target)
         logged = [logged_trials(task, log or default_log(source)) for task in tasks]
-        with runner.open(target.value) as pool:
+        with runner.open(target) as pool:
             board, device = pool.board, pool.device
         paths: list[str] = []
         for task, own in zip(tasks, logged, strict=True):

@@ -2,25 +2,29 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import tunefleet
 from tunefleet.errors import UsageError
-from tunefleet.rpc.address import split_address, tracker_address
 
-Tracker = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="Default: TVM_TRACKER_HOST and _PORT, or this machine."),
-]
-Host = Annotated[str | None, typer.Option(help="The tracker's host.")]
-Port = Annotated[int | None, typer.Option(help="The tracker's port.")]
-Key = Annotated[str | None, typer.Option(help="Run on the tracker's boards of this key.")]
-TokenFile = Annotated[Path | None, typer.Option(help="The fleet token, if not the default one.")]
-InputShape = Annotated[
-    str | None, typer.Option(metavar="N,C,H,W", help="Of an ONNX model that leaves sizes open.")
-]
+PATH = click.Path(readable=False, path_type=Path)  # Whoever opens it says what is wrong.
+TARGET = click.Choice(["cpu", "opencl", "cuda", "vta"])
+
+tracker = click.option(
+    "--tracker", metavar="HOST:PORT", help="Default: TVM_TRACKER_HOST and _PORT, or this machine."
+)
+host = click.option("--host", help="The tracker's host.")
+port = click.option("--port", type=int, help="The tracker's port.")
+key = click.option("--key", help="Run on the tracker's boards of this key.")
+token_file = click.option(
+    "--token-file", type=PATH, help="The fleet token, if not the default one."
+)
+input_shape = click.option(
+    "--input-shape", metavar="N,C,H,W", help="Of an ONNX model that leaves sizes open."
+)
+json = click.option("--json", is_flag=True, help="Print JSON.")
 
 
 def numbers(text: str | None, kind: type[int] | type[float]) -> list[Any] | None:
@@ -41,5 +45,4 @@ def runner_for(
         if tracker is not None:
             raise UsageError("--tracker needs --key; `tunefleet status` lists the keys")
         return tunefleet.LocalRunner(**options)
-    host, port = split_address(tracker) if tracker else tracker_address()
-    return tunefleet.RPCRunner(key, host, port, token_file=token_file, **options)
+    return tunefleet.RPCRunner(key, tracker, token_file=token_file, **options)

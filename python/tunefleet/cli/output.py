@@ -2,15 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-import typer
 
 from tunefleet.records import Record, workload_name
 from tunefleet.units import duration
-
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def print_json(value: object) -> None:

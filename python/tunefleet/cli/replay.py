@@ -7,12 +7,11 @@ import zlib
 from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from tunefleet import records
-from tunefleet.cli import output
+from tunefleet.cli import options, output
 from tunefleet.errors import UsageError
 from tunefleet.records import Record
 from tunefleet.search import table
@@ -20,18 +19,39 @@ from tunefleet.search.replay import Recording
 from tunefleet.search.replay import replay as run
 
 
+@click.command()
+@click.argument("source", type=options.PATH)
+@click.option("--tuner", multiple=True, help="Repeatable; default: auto.")
+@click.option(
+    "--trials", type=click.IntRange(1), default=400, help="The most that one run may use."
+)
+@click.option("--seed", default=0, help="Of the first run.")
+@click.option("--seeds", type=click.IntRange(1, 10000), default=5, help="How many runs.")
+@click.option(
+    "--within", type=click.FloatRange(0), default=5.0, help="The goal, in percent over the optimum."
+)
+@click.option(
+    "--batch", type=click.IntRange(1), default=1, help="Proposals before each round of results."
+)
+@click.option(
+    "--noise", type=click.FloatRange(0), default=0.0, help="Added to each time, in percent."
+)
+@options.json
 def replay(
-    source: Annotated[Path, Argument(help="A log, or a .csv or .csv.gz with a `time` column.")],
-    tuner: Annotated[list[str] | None, Option(help="Repeatable; default: auto.")] = None,
-    trials: Annotated[int, Option(min=1, help="The most that one run may use.")] = 400,
-    seed: Annotated[int, Option(help="Of the first run.")] = 0,
-    seeds: Annotated[int, Option(min=1, max=10_000, help="How many runs.")] = 5,
-    within: Annotated[float, Option(min=0, help="The goal, in percent over the optimum.")] = 5,
-    batch: Annotated[int, Option(min=1, help="Proposals before each round of results.")] = 1,
-    noise: Annotated[float, Option(min=0, help="Added to each time, in percent.")] = 0,
-    json: output.Json = False,
+    source: Path,
+    tuner: tuple[str, ...],
+    trials: int,
+    seed: int,
+    seeds: int,
+    within: float,
+    batch: int,
+    noise: float,
+    json: bool,
 ) -> None:
-    """Count the trials that a tuner needs to come near the optimum of a recorded space."""
+    """Count the trials that a tuner needs to come near the optimum of a recorded space.
+
+    SOURCE is a log, or a .csv or .csv.gz with a `time` column.
+    """
     rows = []
     for name, recording in _recordings(source).items():
         goal = recording.optimum * (1 + within / 100)

@@ -1,20 +1,23 @@
 """`tunefleet report`: a log as one HTML page."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from tunefleet import records
+from tunefleet.cli import options
 from tunefleet.errors import UsageError
 from tunefleet.report import render
 
 
-def report(
-    log: Annotated[Path, Argument(help="Written by tunefleet or by AutoTVM.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="Default: LOG.html.")] = None,
-) -> None:
-    """Write a page with convergence, time by stage, failures, knob importance and winners."""
+@click.command()
+@click.argument("log", type=options.PATH)
+@click.option("--output", "-o", type=options.PATH, help="Default: LOG.html.")
+def report(log: Path, output: Path | None) -> None:
+    """Write a page with convergence, time by stage, failures, knob importance and winners.
+
+    LOG was written by tunefleet or by AutoTVM.
+    """
     page = render(records.read(log), log.name)
     path = output or log.with_suffix(".html")
     if path.exists() and path.samefile(log):

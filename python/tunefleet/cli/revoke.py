@@ -1,22 +1,32 @@
 """`tunefleet revoke`: takes a board from its holder."""
 
-from typing import Annotated
+from pathlib import Path
 
-from typer import Argument
+import click
 
 from tunefleet.cli import options, output
 from tunefleet.rpc.tracker_client import connect_tracker
 
 
+@click.command()
+@click.argument("board")
+@options.host
+@options.port
+@options.tracker
+@options.token_file
+@options.json
 def revoke(
-    board: Annotated[str, Argument(help="A board's name or address, or a key for all of its.")],
-    host: options.Host = None,
-    port: options.Port = None,
-    tracker: options.Tracker = None,
-    token_file: options.TokenFile = None,
-    json: output.Json = False,
+    board: str,
+    host: str | None,
+    port: int | None,
+    tracker: str | None,
+    token_file: Path | None,
+    json: bool,
 ) -> None:
-    """End the session that holds a board, even in the middle of a kernel."""
+    """End the session that holds a board, even in the middle of a kernel.
+
+    BOARD is a board's name or address, or a key for all of its boards.
+    """
     with connect_tracker(tracker or host, port, token_file) as session:
         revoked = session.revoke(board)
     if json:

@@ -1,14 +1,13 @@
 """`tunefleet run`: quantised inference on VTA."""
 
 import sys
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
+from tunefleet.cli import options
 from tunefleet.cli import output as printing
-from tunefleet.cli.options import InputShape, Key, TokenFile, Tracker, numbers, runner_for
 from tunefleet.cli.sources import default_log
 from tunefleet.errors import UsageError
 from tunefleet.units import duration
@@ -19,33 +18,51 @@ if TYPE_CHECKING:
 _DATA = "An image, a folder of images, or a .npy batch; may be repeated."
 
 
-class Accelerator(str, Enum):
-    vta = "vta"
-
-
+@click.command()
+@click.argument("model", type=options.PATH)
+@click.option("--target", type=click.Choice(["vta"]), default="vta", help="What runs it.")
+@click.option("--input", "inputs", type=options.PATH, multiple=True, help=_DATA)
+@click.option(
+    "--calibrate", type=options.PATH, multiple=True, help="As --input, which is the default."
+)
+@click.option("--log", type=options.PATH, help="From tune; default: NAME.log if it exists.")
+@click.option("--output", type=options.PATH, help="Write the first output here, as .npy.")
+@click.option("--save", type=options.PATH, help="Write the built network to this one file.")
+@click.option("--verify", is_flag=True, help="Check VTA's layers against NumPy.")
+@click.option("--top", type=click.IntRange(0), default=5, help="How many classes to print.")
+@click.option("--labels", type=options.PATH, help="The classes' names, one a line.")
+@options.input_shape
+@click.option("--mean", metavar="R,G,B", help="Default: ImageNet's.")
+@click.option("--std", metavar="R,G,B", help="Default: ImageNet's.")
+@click.option("--crop", type=float, help="Of an image, to keep; default: 0.875.")
+@options.tracker
+@options.key
+@options.token_file
+@options.json
 def run(
-    model: Annotated[Path, Argument(help="An ONNX model, or a network that --save wrote.")],
-    target: Annotated[Accelerator, Option(help="What runs it.")] = Accelerator.vta,
-    inputs: Annotated[list[Path] | None, Option("--input", help=_DATA)] = None,
-    calibrate: Annotated[
-        list[Path] | None, Option(help="As --input, which is the default.")
-    ] = None,
-    log: Annotated[Path | None, Option(help="From tune; default: NAME.log if it exists.")] = None,
-    output: Annotated[Path | None, Option(help="Write the first output here, as .npy.")] = None,
-    save: Annotated[Path | None, Option(help="Write the built network to this one file.")] = None,
-    verify: Annotated[bool, Option("--verify", help="Check VTA's layers against NumPy.")] = False,
-    top: Annotated[int, Option(min=0, help="How many classes to print.")] = 5,
-    labels: Annotated[Path | None, Option(help="The classes' names, one a line.")] = None,
-    input_shape: InputShape = None,
-    mean: Annotated[str | None, Option(metavar="R,G,B", help="Default: ImageNet's.")] = None,
-    std: Annotated[str | None, Option(metavar="R,G,B", help="Default: ImageNet's.")] = None,
-    crop: Annotated[float | None, Option(help="Of an image, to keep; default: 0.875.")] = None,
-    tracker: Tracker = None,
-    key: Key = None,
-    token_file: TokenFile = None,
-    json: printing.Json = False,
+    model: Path,
+    target: str,
+    inputs: tuple[Path, ...],
+    calibrate: tuple[Path, ...],
+    log: Path | None,
+    output: Path | None,
+    save: Path | None,
+    verify: bool,
+    top: int,
+    labels: Path | None,
+    input_shape: str | None,
+    mean: str | None,
+    std: str | None,
+    crop: float | None,
+    tracker: str | None,
+    key: str | None,
+    token_file: Path | None,
+    json: bool,
 ) -> None:
-    """Quantise a network and run it on VTA: the simulator, or a tracker's board."""
+    """Quantise a network and run it on VTA: the simulator, or a tracker's board.
+
+    MODEL is an ONNX model, or a network that --save wrote.
+    """
     from tunefleet import models
     from tunefleet.models import images
     from tunefleet.models.built import is_saved
@@ -57,7 +74,7 @@ def run(
     for path in filter(None, (output, save)):
         if not path.parent.is_dir() or path.is_dir() or path.resolve() == model.resolve():
             raise UsageError(f"cannot write {path}: name a new file in a folder that exists")
-    runner = runner_for(tracker, key, token_file) if tracker or key else None
+    runner = options.runner_for(tracker, key, token_file) if tracker or key else None
     if is_saved(model):
         if any((calibrate, log, labels, input_shape, mean, std, crop)):
             raise UsageError(f"{model} is built already; options for building need the ONNX file")
@@ -65,15 +82,19 @@ def run(
     else:
         if log is None and default_log(str(model)).is_file():
             log = default_log(str(model))
-        given = {"mean": numbers(mean, float), "std": numbers(std, float), "crop": crop}
+        given = {
+            "mean": options.numbers(mean, float),
+            "std": options.numbers(std, float),
+            "crop": crop,
+        }
         pixels: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         preprocessing = models.Preprocessing(**pixels)
-        graph = models.read_onnx(model, numbers(input_shape, int))
+        graph = models.read_onnx(model, options.numbers(input_shape, int))
         if inputs:  # A wrong one is reported now, and not after the build.
             images.read(inputs, graph.input_shape[1:], preprocessing)
         network = models.build(
             graph,
-            calibrate or inputs or (),
+            calibrate or inputs,
             log=log,
             runner=runner,
             preprocessing=preprocessing,

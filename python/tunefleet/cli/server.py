@@ -4,6 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
+import click
+
 from tunefleet.errors import SetupError, UsageError
 
 _BUILD_HELP = """\
@@ -12,6 +14,7 @@ To build the server for a board that has no Python:
 """
 
 
+@click.command()
 def server() -> None:
     """Offer this machine's devices for tuning, or build a server for a board."""
     become([])

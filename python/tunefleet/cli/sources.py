@@ -3,45 +3,35 @@
 import importlib.util
 import sys
 import traceback
-from enum import Enum
 from pathlib import Path
 
 from tunefleet.errors import Error, UsageError
 from tunefleet.task import Task, require_task
 
 
-class Target(str, Enum):
-    cpu = "cpu"
-    opencl = "opencl"
-    cuda = "cuda"
-    vta = "vta"
-
-
-def tasks_of(
-    source: str, target: Target | None, input_shape: list[int] | None = None
-) -> list[Task]:
+def tasks_of(source: str, target: str | None, input_shape: list[int] | None = None) -> list[Task]:
     if source.lower().endswith(".onnx"):
         from tunefleet.models import extract_tasks
 
-        return extract_tasks(source, (target or Target.cpu).value, input_shape=input_shape)
+        return extract_tasks(source, target or "cpu", input_shape=input_shape)
     if input_shape:
         raise UsageError(f"--input-shape is for ONNX models, and {source} is not one")
-    if source == "resnet18" and target is Target.vta:
+    if source == "resnet18" and target == "vta":
         from tunefleet.vta import Config, resnet18
 
         return [*resnet18.tasks(Config.from_environment())]
     if source == "resnet18":
         from tunefleet import ops
 
-        return ops.resnet18((target or Target.cpu).value)
+        return ops.resnet18(target or "cpu")
     path = Path(source)
     if path.suffix.lower() != ".py":
         raise UsageError(f"cannot tune {source!r}: name a .py file, an .onnx file or resnet18")
     tasks = _from_python(path)
-    chosen = [task for task in tasks if target is None or task.device == target.value]
+    chosen = [task for task in tasks if target is None or task.device == target]
     if not chosen and target:
         kinds = ", ".join(dict.fromkeys(task.device for task in tasks))
-        raise UsageError(f"{path} has no {target.value} task; its tasks are for {kinds}")
+        raise UsageError(f"{path} has no {target} task; its tasks are for {kinds}")
     return chosen
 
 

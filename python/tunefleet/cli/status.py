@@ -2,10 +2,10 @@
 
 import sys
 import time
-from typing import Annotated
+from pathlib import Path
 
+import click
 import msgspec
-from typer import Option
 
 from tunefleet.board import Board
 from tunefleet.cli import options, output
@@ -20,13 +20,20 @@ SHOWN_FAULTS = 8
 _CLEAR = "\x1b[H\x1b[J"
 
 
+@click.command()
+@options.host
+@options.port
+@options.tracker
+@click.option("--watch", is_flag=True, help="Show it anew every second.")
+@options.token_file
+@options.json
 def status(
-    host: options.Host = None,
-    port: options.Port = None,
-    tracker: options.Tracker = None,
-    watch: Annotated[bool, Option("--watch", help="Show it anew every second.")] = False,
-    token_file: options.TokenFile = None,
-    json: output.Json = False,
+    host: str | None,
+    port: int | None,
+    tracker: str | None,
+    watch: bool,
+    token_file: Path | None,
+    json: bool,
 ) -> None:
     """Show a tracker's boards, who holds them, who waits, and what went wrong lately."""
     with connect_tracker(tracker or host, port, token_file) as session:

@@ -4,49 +4,71 @@ import contextlib
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
-from tunefleet.cli import output
-from tunefleet.cli.options import InputShape, Key, TokenFile, Tracker, numbers, runner_for
-from tunefleet.cli.sources import Target, default_log, tasks_of
+from tunefleet.cli import options, output
+from tunefleet.cli.sources import default_log, tasks_of
 from tunefleet.tuning.api import tune_all
 from tunefleet.tuning.progress import Progress
 from tunefleet.tuning.result import Result
 from tunefleet.units import duration
 
-_SOURCE = "A Python file that defines tasks, an ONNX model, or resnet18."
 
-
+@click.command()
+@click.argument("source")
+@click.option("--target", type=options.TARGET, help="For a network; default: cpu.")
+@options.input_shape
+@click.option("--trials", type=int, help="Over all tasks, resumed ones included.")
+@click.option("--seconds", type=float, help="Search for this long at most.")
+@click.option("--log", type=options.PATH, help="Resumed, and added to; default: NAME.log.")
+@options.tracker
+@options.key
+@options.token_file
+@click.option("--tuner", default="auto", help="auto, random, grid, ga or xgb.")
+@click.option("--seed", default=0, help="Of the tuner.")
+@click.option("--early-stopping", type=int, help="Trials without a new best.")
+@click.option("--warm-start", type=options.PATH, multiple=True, help="A log to learn from.")
+@click.option("--timeout", default=10.0, help="Seconds that a trial may run.")
+@click.option("--build-timeout", default=60.0, help="Seconds that a build may take.")
+@click.option("--jobs", type=int, help="Builds at once; default: one a core.")
+@click.option("--threads", type=int, help="For a parallel kernel.")
+@click.option("--number", type=int, help="Calls a repeat; default: adaptive.")
+@click.option("--repeat", type=int, help="Repeats a trial; default: adaptive.")
+@click.option("--min-repeat-ms", type=float, help="The shortest repeat.")
+@click.option("--cold", is_flag=True, help="Flush the cache before each call.")
+@click.option("--quiet", is_flag=True, help="Show no progress.")
+@options.json
 def tune(
-    source: Annotated[str, Argument(metavar="FILE.py|MODEL.onnx|resnet18", help=_SOURCE)],
-    target: Annotated[Target | None, Option(help="For a network; default: cpu.")] = None,
-    input_shape: InputShape = None,
-    trials: Annotated[int | None, Option(help="Over all tasks, resumed ones included.")] = None,
-    seconds: Annotated[float | None, Option(help="Search for this long at most.")] = None,
-    log: Annotated[Path | None, Option(help="Resumed, and added to; default: NAME.log.")] = None,
-    tracker: Tracker = None,
-    key: Key = None,
-    token_file: TokenFile = None,
-    tuner: Annotated[str, Option(help="auto, random, grid, ga or xgb.")] = "auto",
-    seed: Annotated[int, Option(help="Of the tuner.")] = 0,
-    early_stopping: Annotated[int | None, Option(help="Trials without a new best.")] = None,
-    warm_start: Annotated[list[Path] | None, Option(help="A log to learn from.")] = None,
-    timeout: Annotated[float, Option(help="Seconds that a trial may run.")] = 10,
-    build_timeout: Annotated[float, Option(help="Seconds that a build may take.")] = 60,
-    jobs: Annotated[int | None, Option(help="Builds at once; default: one a core.")] = None,
-    threads: Annotated[int | None, Option(help="For a parallel kernel.")] = None,
-    number: Annotated[int | None, Option(help="Calls a repeat; default: adaptive.")] = None,
-    repeat: Annotated[int | None, Option(help="Repeats a trial; default: adaptive.")] = None,
-    min_repeat_ms: Annotated[float | None, Option(help="The shortest repeat.")] = None,
-    cold: Annotated[bool, Option("--cold", help="Flush the cache before each call.")] = False,
-    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
-    json: output.Json = False,
+    source: str,
+    target: str | None,
+    input_shape: str | None,
+    trials: int | None,
+    seconds: float | None,
+    log: Path | None,
+    tracker: str | None,
+    key: str | None,
+    token_file: Path | None,
+    tuner: str,
+    seed: int,
+    early_stopping: int | None,
+    warm_start: tuple[Path, ...],
+    timeout: float,
+    build_timeout: float,
+    jobs: int | None,
+    threads: int | None,
+    number: int | None,
+    repeat: int | None,
+    min_repeat_ms: float | None,
+    cold: bool,
+    quiet: bool,
+    json: bool,
 ) -> None:
-    """Find the fastest correct configuration of each task."""
-    runner = runner_for(
+    """Find the fastest correct configuration of each task.
+
+    SOURCE is a Python file that defines tasks, an ONNX model, or resnet18.
+    """
+    runner = options.runner_for(
         tracker,
         key,
         token_file,
@@ -60,7 +82,7 @@ def tune(
     log = log or default_log(source)
     with contextlib.redirect_stdout(sys.stderr):  # What a template prints is not a result.
         results = tune_all(
-            tasks_of(source, target, numbers(input_shape, int)),
+            tasks_of(source, target, options.numbers(input_shape, int)),
             trials,
             log,
             tuner,
@@ -68,7 +90,7 @@ def tune(
             runner,
             seconds=seconds,
             early_stopping=early_stopping,
-            warm_start=warm_start or (),
+            warm_start=warm_start,
             callbacks=[] if quiet else [Progress(shows_results=False)],
             progress=False,
             jobs=jobs,
@@ -79,7 +101,7 @@ def tune(
     else:
         _print_results(results, log)
     if not all(result.best for result in results):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _as_json(result: Result) -> dict[str, object]:
