@@ -10,6 +10,7 @@ from . import vta as vta
 from .board import Board as Board
 from .board import Device as Device
 from .calling.evaluator import time_evaluator as time_evaluator
+from .calling.in_session import load_kernel as load_kernel
 from .calling.load import load as load
 from .calling.load import load_config as load_config
 from .errors import BuildError as BuildError

@@ -7,13 +7,13 @@ from threadpoolctl import ThreadpoolController
 
 
 def one_thread() -> Any:
-    """A context in which BLAS has one thread.
+    """A context in which BLAS, and any OpenMP library, has one thread.
 
     Its threads spin for a while after each call, which would disturb local timings. They also wait
     for each other at every small product: with the cores busy, that took ResNet's first layer from
     5 ms to 330.
     """
-    return _libraries().limit(limits=1, user_api="blas")
+    return _libraries().limit(limits=1)
 
 
 @cache

@@ -4,17 +4,18 @@ import functools
 import inspect
 import math
 import sys
+import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-from tunefleet.errors import InvalidConfig, UsageError
+from tunefleet.board import Board, Device
+from tunefleet.build.recipe import Recipe
+from tunefleet.errors import BuildError, InvalidConfig, SetupError, UsageError
 from tunefleet.kernels.base import Kernel
 from tunefleet.records.workload import canonical
+from tunefleet.search import Tuner
+from tunefleet.search.sweep import RandomTuner
 from tunefleet.space import Config, Space
-
-if TYPE_CHECKING:
-    from tunefleet.board import Board, Device
-    from tunefleet.search import Tuner
 
 _MAX_PROBES = 4096
 
@@ -82,11 +83,27 @@ class Task:
         kernel.flop = kernel.flop or fresh.flop
         return kernel
 
+    def instantiate(self, config: Config, board: Board, device: Device) -> tuple[Kernel, Recipe]:
+        """Raises InvalidConfig or BuildError for this configuration's own faults."""
+        try:
+            kernel = self.kernel(config)
+            return kernel, kernel.recipe(board, device)
+        except (InvalidConfig, BuildError, SetupError):
+            raise
+        except Exception as error:
+            text = "".join(traceback.format_exception(error, limit=-3))
+            raise BuildError(f"the template raised {error!r}\n{text}") from error
+
+    def build_key(self, config: Config, board: Board, device: Device) -> str:
+        """What a record of this configuration would carry today."""
+        try:
+            return self.instantiate(config, board, device)[1].key()
+        except (InvalidConfig, BuildError):
+            return ""
+
     @functools.cached_property
     def sample(self) -> Kernel:
         """The kernel of some valid configuration, for what all of them share."""
-        from tunefleet.search.sweep import RandomTuner
-
         tuner = RandomTuner(self.space)
         failure: Exception = InvalidConfig("multi_filter rejects them all")
         for probe in range(_MAX_PROBES):
@@ -111,7 +128,7 @@ class Task:
     def flop(self) -> float:
         return self.sample.flop
 
-    def default_tuner(self, board: "Board", device: "Device", seed: int) -> "Tuner | None":
+    def default_tuner(self, board: Board, device: Device, seed: int) -> Tuner | None:
         """What `tuner="auto"` means for this task, if it knows better than a general search."""
         return None
 
@@ -120,7 +137,7 @@ class Task:
         index = self.space.index_of(config)
         return None if index is None else self.space.get(index)
 
-    def model_of(self, device: "Device") -> str:
+    def model_of(self, device: Device) -> str:
         """The model that its records' target names."""
         return device.model
 

@@ -166,7 +166,7 @@ def test_export_warns_of_an_edit_and_prints_only_json(tmp_path):
     tune(spin_task([5]), log=tmp_path / "job.log")
     done = run(tmp_path, "export", script(tmp_path, "spin_task([5], flags='-O1')"), "--json")
     assert len(json.loads(done.stdout)) == 3
-    assert "never checked" in done.stderr
+    assert "since it was tuned" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import tunefleet
 from support.gpus import build_driver, real_device, task_of, try_each
-from tunefleet import DeviceUnavailable, OpenCLKernel, Tensor, ops
+from tunefleet import DeviceUnavailable, OpenCLKernel, Tensor, load_kernel, ops
 from tunefleet.build.export import export
 from tunefleet.errors import SetupError, UsageError
 from tunefleet.ops.gpu import KERNELS
@@ -96,7 +96,7 @@ def test_a_plain_session_has_gpu_arrays_and_calls_a_kernel_on_them(reverse):
         assert gpu.exist and not absent.exist
         with pytest.raises(tunefleet.RemoteError, match="device number 99"):
             session.array(x, absent)
-        function, out = session.load_kernel(kernel), session.empty(1024, device=gpu)
+        function, out = load_kernel(kernel, session), session.empty(1024, device=gpu)
         function(session.array(x, gpu), 3.0, out)
         np.testing.assert_array_equal(out.numpy(), kernel.reference(x, 3))
         with pytest.raises(UsageError, match="argument 2 must be"):

@@ -67,7 +67,7 @@ def test_a_float_reaches_a_double_precision_kernel_unrounded(parameter):
     ("keywords", "words"),
     [
         ({}, "nothing is checked"),
-        ({"outputs": [Tensor(1, "float16")], "reference": np.sum}, "10% off"),
+        ({"outputs": [Tensor(1, "float16")], "reference": np.mean}, "10% off"),
         ({"outputs": [Tensor(99)], "reference": lambda _: np.zeros(99)}, "only zeros"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 import tunefleet
 from support.fleet import until
 from support.kernels import doubler
-from tunefleet import _core
+from tunefleet import _core, load_kernel
 from tunefleet.rpc.channel import Code
 
 
@@ -36,7 +36,7 @@ def test_a_session_sees_nothing_of_the_last(fleet, board):
     with board() as session:
         session.upload(b"secret", "notes")
         old = session.array(np.full(999, 7, "uint8"))
-        function = session.load_kernel(doubler())
+        function = load_kernel(doubler(), session)
     with board() as session:
         with pytest.raises(tunefleet.RemoteError, match="notes"):
             session.download("notes")

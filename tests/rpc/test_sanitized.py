@@ -11,6 +11,7 @@ import tunefleet
 from support import ROOT
 from support.fleet import until
 from support.kernels import DOUBLE, choice_task, doubler, tune
+from tunefleet import load_kernel
 from tunefleet.rpc import local
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -66,7 +67,7 @@ def test_arrays_files_and_calls(reports):
     with tunefleet.rpc.LocalSession() as session:
         arrays = [session.array(np.full(size, 3, "f")) for size in (64, 1, 1 << 20, 64)]
         del arrays[1:3]
-        session.load_kernel(doubler())(*arrays)
+        load_kernel(doubler(), session)(*arrays)
         session.upload(bytes(1 << 20), "zeros")
         assert len(session.download("zeros")) == 1 << 20
         with pytest.raises(tunefleet.RemoteError):

@@ -12,7 +12,7 @@ import pytest
 import tunefleet
 from support.fleet import SERVER, until
 from support.kernels import PRELUDE, doubler
-from tunefleet import CKernel, Scalar, Tensor, rpc
+from tunefleet import CKernel, Scalar, Tensor, load_kernel, rpc
 from tunefleet.kernels.arguments import DTYPES
 
 
@@ -41,7 +41,7 @@ def test_a_large_array_is_copied_whole(session):
 def test_a_function_takes_arrays_and_scalars(session):
     source = "void f(const int *a, int k, double x, double *b) { b[0] = a[0] * k + x; }"
     inputs = [Tensor(1, "int32"), 1, Scalar(0, "float64")]
-    f = session.load_kernel(CKernel(source, "f", inputs=inputs, outputs=[Tensor(1, "float64")]))
+    f = load_kernel(CKernel(source, "f", inputs=inputs, outputs=[Tensor(1, "float64")]), session)
     out = session.empty(1, "float64")
     f(session.array(np.int32([7])), np.int32(6), 0.5, out)
     assert out.numpy()[0] == 42.5
@@ -73,12 +73,12 @@ def test_a_module_is_uploaded_loaded_and_timed(session, tmp_path):
 
 def test_a_crash_spares_the_session_and_its_arrays(session):
     a, b = session.array(np.ones(64, "f")), session.empty(64)
-    good = session.load_kernel(doubler())
+    good = load_kernel(doubler(), session)
     with pytest.raises(tunefleet.RemoteError, match="SIGSEGV"):
-        session.load_kernel(doubler("*(volatile int *)8 = 1;"))(a, b)
+        load_kernel(doubler("*(volatile int *)8 = 1;"), session)(a, b)
     with pytest.raises(tunefleet.RemoteError, match="lost when its worker died"):
         good(a, b)
-    session.load_kernel(doubler())(a, b)
+    load_kernel(doubler(), session)(a, b)
     assert (b.numpy() == 2).all()
 
 
@@ -107,7 +107,7 @@ def test_replies_find_their_requests_across_threads(session):
 
 
 def test_closing_wakes_a_thread_in_mid_kernel(session):
-    endless = session.load_kernel(CKernel('void f(void) { for (;;) __asm__(""); }', "f"))
+    endless = load_kernel(CKernel('void f(void) { for (;;) __asm__(""); }', "f"), session)
     family = psutil.Process(session.process.pid).children()
     threading.Timer(0.2, session.close).start()
     with pytest.raises(tunefleet.SessionClosed, match="it was closed"):

@@ -56,11 +56,11 @@ def test_a_record_is_not_reused_once_anything_behind_it_changes(
     assert reason in caplog.text
 
 
-def test_loading_an_edited_kernel_says_that_it_was_never_checked(log, caplog):
+def test_loading_an_edited_kernel_says_so(log, caplog):
     tunefleet.load(spin_task(TIMES), log)
     assert not caplog.text
     tunefleet.load(spin_task(TIMES, flags="-O1"), log)
-    assert "never checked" in caplog.text
+    assert "since it was tuned" in caplog.text
 
 
 def test_a_timeout_is_tried_again_only_under_a_longer_limit(tmp_path):
@@ -111,9 +111,15 @@ def test_load_takes_the_winner_of_the_source_as_it_is_now(tmp_path, caplog):
     assert loaded(new, log) == 0
     tune(new, log=log)
     assert (loaded(old, log), loaded(new, log)) == (1, 0)
-    assert "never checked" not in caplog.text
+    assert "since it was tuned" not in caplog.text
     assert new_trials(old, log=log) == 0
     assert records.best(records.read(log))[0].config["x"].val == 1
+
+
+def test_a_winner_that_an_edit_has_broken_is_not_loaded(tmp_path):
+    tune(version([2, 2]), log=tmp_path / "log")
+    with pytest.raises(tunefleet.KernelError, match=r"x=1, fails .* wrong_result"):
+        loaded(version([2, 3]), tmp_path / "log")
 
 
 def test_a_winner_under_another_reference_is_not_loaded(tmp_path):

@@ -254,3 +254,22 @@ def test_another_boards_winner_is_never_loaded_silently(tmp_path, caplog):
         file.append(best)
     assert tunefleet.load(axpy.task(8), log).config == best.config
     assert "using the winner on Pi" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "guard", ["#if X < 30\n#error too small\n#endif\n", '_Static_assert(X >= 30, "too small");']
+)
+def test_a_source_that_refuses_most_configurations_is_not_given_up_on(guard):
+    @tunefleet.template
+    def guarded(cfg):
+        cfg.define_knob("x", list(range(31)))
+        return doubler(before=f"#define X {cfg['x'].val}\n{guard}")
+
+    for seed in range(2):
+        assert tune(guarded.task(), seed=seed, final=False).best.config["x"].val == 30
+
+
+def test_an_error_that_no_configuration_escapes_ends_the_run_early():
+    task = choice_task({n: f"/* {n} */" for n in range(40)}, before="#error unfinished\n")
+    with pytest.raises(tunefleet.TuningFailed, match="12 of 12 failed alike"):
+        tune(task)

@@ -21,7 +21,7 @@ def load(task: Task, log: str | os.PathLike[str], runner: Runner | None = None) 
     with ExitStack() as stack:
         chosen = runner or LocalRunner()
         pool = stack.enter_context(chosen.open(task.device))
-        winner = choose(task, logged, pool.board, pool.device, chosen.policy)
+        winner = choose(task, logged, pool, chosen.policy)
         return _make(task, winner.config, runner, pool, stack)
 
 

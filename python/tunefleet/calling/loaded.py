@@ -17,9 +17,10 @@ from tunefleet.build.recipe import Artifact
 from tunefleet.errors import KernelError, UsageError
 from tunefleet.kernels.arguments import Scalar, Tensor
 from tunefleet.kernels.base import Kernel
+from tunefleet.measure.operand import Operand
 from tunefleet.measure.policy import Policy
 from tunefleet.measure.pool import Job, Measurement, Pool
-from tunefleet.measure.workload import Operand, Workload
+from tunefleet.measure.workload import Workload
 from tunefleet.space import Config
 from tunefleet.status import Status
 
@@ -36,7 +37,7 @@ def build(kernel: Kernel, board: Board, device: Device) -> Artifact:
 def run_one(pool: Pool, job: Job) -> Measurement:
     [measurement] = pool.run([job])
     if measurement.status is not Status.OK:
-        raise KernelError(f"{measurement.status}: {measurement.message}")
+        raise KernelError(f"{measurement.status}: {measurement.explanation}")
     return measurement
 
 

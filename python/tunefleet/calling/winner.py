@@ -5,15 +5,15 @@ import os
 from functools import cache
 
 from tunefleet import records
-from tunefleet.board import Board, Device
-from tunefleet.errors import LogError, UsageError
+from tunefleet.calling.loaded import build, run_one
+from tunefleet.errors import KernelError, LogError, UsageError
 from tunefleet.measure.policy import Policy
+from tunefleet.measure.pool import Job, Pool
 from tunefleet.measure.workloads import Workloads
 from tunefleet.records import Conditions, Record
 from tunefleet.records.target import UNKNOWN
+from tunefleet.space import Config
 from tunefleet.task import Task, require_task
-from tunefleet.tuning.candidates import build_key
-from tunefleet.tuning.standing import conditions_of
 
 logger = logging.getLogger("tunefleet")
 
@@ -47,11 +47,10 @@ def logged_trials(task: Task, log: str | os.PathLike[str]) -> list[Record]:
     )
 
 
-def choose(
-    task: Task, logged: list[Record], board: Board, device: Device, policy: Policy
-) -> Record:
-    """The winner under these conditions, or else the nearest, with a warning if it is far."""
-    wanted = conditions_of(board, device, policy)
+def choose(task: Task, logged: list[Record], pool: Pool, policy: Policy) -> Record:
+    """The winner under these conditions, or else the nearest, which is then checked afresh."""
+    board, device = pool.board, pool.device
+    wanted = policy.conditions(board, device)
 
     def likeness(record: Record) -> tuple[bool, bool, bool, float]:
         theirs = record.conditions or Conditions()
@@ -65,7 +64,7 @@ def choose(
     def winner(among: list[Record]) -> Record | None:
         return max(records.best(among), key=likeness, default=None)
 
-    key_of = cache(lambda config: build_key(task, config, board, device))
+    key_of = cache(lambda config: task.build_key(config, board, device))
     here = [record for record in logged if record.build and likeness(record)[1]]
     chosen = winner(logged)
     is_stale = any(each is chosen and each.build != key_of(each.config) for each in here)
@@ -82,12 +81,30 @@ def choose(
         raise LogError(f"no trial of {task}, as it is now, worked.\nFix: tune it again")
     if is_stale:
         logger.warning(
-            "%s: the source, the flags or the compiler have changed since it was tuned, so this "
-            "build was never checked or timed. Tune it again",
+            "%s: the source, the flags or the compiler have changed since it was tuned, so another "
+            "configuration may be faster now. Tune it again",
             task,
         )
     model = records.parse_target(chosen.target).model
     ours = records.parse_target(records.target_for(task.device, wanted.device)).model
     if not likeness(chosen)[1] and model not in (UNKNOWN, ours):
         logger.warning("%s has no record for %s; using the winner on %s", task, ours, model)
+    if is_stale or not any(each is chosen for each in here):
+        _check(task, chosen.config, pool, policy)
     return chosen
+
+
+def _check(task: Task, config: Config, pool: Pool, policy: Policy) -> None:
+    """The log vouches for another build, or another device."""
+    kernel = task.kernel(config)
+    if kernel.reference is None:
+        logger.warning("%s: it has no reference=, so this build was never checked", task)
+        return
+    artifact = build(kernel, pool.board, pool.device)
+    try:
+        run_one(pool, Job(artifact, Workloads().find(kernel), policy, once=True))
+    except KernelError as error:
+        raise KernelError(
+            f"the logged winner of {task}, {config}, fails as it is built today, with {error}\n"
+            "Fix: tune it again"
+        ) from None

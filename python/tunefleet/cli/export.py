@@ -46,11 +46,14 @@ def export(
         tasks = tasks_of(source, target)
         logged = [logged_trials(task, log or default_log(source)) for task in tasks]
         with runner.open(target) as pool:
-            board, device = pool.board, pool.device
+            winners = [
+                choose(t, own, pool, runner.policy) for t, own in zip(tasks, logged, strict=True)
+            ]
         paths: list[str] = []
-        for task, own in zip(tasks, logged, strict=True):
-            winner = choose(task, own, board, device, runner.policy)
-            paths += map(str, write(task.kernel(winner.config), board, folder, _name(task, tasks)))
+        for task, winner in zip(tasks, winners, strict=True):
+            paths += map(
+                str, write(task.kernel(winner.config), pool.board, folder, _name(task, tasks))
+            )
     if json:
         output.print_json(paths)
     else:

@@ -12,9 +12,10 @@ from tunefleet import _core
 from tunefleet.board import Board, Device
 from tunefleet.errors import RemoteError, SetupError
 from tunefleet.kernels.arguments import Scalar
+from tunefleet.measure.operand import Operand
 from tunefleet.measure.policy import Policy
 from tunefleet.measure.pool import Job, Measurement
-from tunefleet.measure.workload import Operand, Workload
+from tunefleet.measure.workload import Workload
 from tunefleet.rpc.arrays import RemoteArray, layout_of
 from tunefleet.rpc.channel import Reply
 from tunefleet.rpc.session import Session
@@ -161,11 +162,3 @@ class NativeBench(Bench):
                 self.session.get_function("tunefleet.fill")(remote, operand.seed)
             self._resident[operand] = remote
         return self._resident[operand]
-
-
-def bench_for(session: Session, kind: str, index: int = 0) -> Bench:
-    """Raises DeviceUnavailable if the board has no such device."""
-    from tunefleet.measure.stock import ForwardingBench, StockBench
-
-    is_native = session.is_ours and kind in ("cpu", "opencl", "cuda", "vta")
-    return (ForwardingBench if is_native else StockBench)(session, kind, index)

@@ -13,7 +13,8 @@ from typing import Any
 from tunefleet import _core
 from tunefleet.errors import DeviceUnavailable, SessionClosed, UsageError
 from tunefleet.measure.backlog import Backlog, Strike
-from tunefleet.measure.bench import Bench, bench_for
+from tunefleet.measure.bench import Bench
+from tunefleet.measure.dispatch import bench_for
 from tunefleet.measure.pool import Job, Measurement, Pool
 from tunefleet.measure.runners import Runner
 from tunefleet.rpc import holder as holders

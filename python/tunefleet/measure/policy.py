@@ -3,7 +3,9 @@
 import numbers
 from dataclasses import dataclass
 
+from tunefleet.board import Board, Device
 from tunefleet.errors import UsageError
+from tunefleet.records import Conditions
 
 _WEEK = 7 * 86400
 _RANGES = {
@@ -43,6 +45,12 @@ class Policy:
             if not isinstance(value, kind) or not low <= float(value) <= high:
                 noun = "a whole number" if name in _WHOLE else "a number"
                 raise UsageError(f"{name}= must be {noun} from {low} to {high}, not {value!r}")
+
+    def conditions(self, board: Board, device: Device) -> Conditions:
+        """What two times must share to be compared."""
+        threads = (self.threads or board.threads) if device.kind == "cpu" else 0
+        cache = "cold" if self.enable_cpu_cache_flush and not device.modelled else "warm"
+        return Conditions(device.model, threads, cache, device.modelled)
 
     @property
     def is_adaptive(self) -> bool:

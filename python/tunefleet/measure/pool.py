@@ -48,6 +48,12 @@ class Measurement:
     def cost(self) -> float | None:
         return statistics.median(self.samples) if self.status is Status.OK else None
 
+    @property
+    def explanation(self) -> str:
+        """The message, and any reason why the fault may not be the kernel's."""
+        doubt = self.job.workload.doubt if self.status is Status.WRONG_RESULT else ""
+        return f"{self.message}\n{doubt}" if doubt else self.message
+
 
 class Pool(ABC):
     """One or more boards of one model. Every job that goes in comes out, with a verdict.

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 
 from tunefleet.errors import SessionClosed
-from tunefleet.measure.bench import bench_for
+from tunefleet.measure.dispatch import bench_for
 from tunefleet.measure.pool import Job, Measurement, Pool
 from tunefleet.rpc.session import Session
 from tunefleet.status import Status

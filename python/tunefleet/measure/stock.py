@@ -1,4 +1,4 @@
-"""Trials on a stock TVM server, and those that our own server passes to TVM's runtime."""
+"""Trials by TVM's stock calls, on one of our sessions."""
 
 import contextlib
 import itertools
@@ -10,11 +10,11 @@ from typing import Any
 
 from tunefleet import _core
 from tunefleet.board import Device
-from tunefleet.build.recipe import BY_STOCK_CALLS, Artifact
+from tunefleet.build.recipe import Artifact
 from tunefleet.errors import DeviceUnavailable, RemoteError, SessionClosed, SetupError
 from tunefleet.kernels.arguments import Tensor
 from tunefleet.kernels.packed import entry_of
-from tunefleet.measure.bench import Bench, NativeBench
+from tunefleet.measure.bench import Bench
 from tunefleet.measure.packed import Arguments, PackedTrial, gist, timed_out
 from tunefleet.measure.pool import Job, Measurement
 from tunefleet.rpc.arrays import RemoteArray
@@ -164,24 +164,3 @@ class StockBench(Bench):
         entry, is_c = entry_of(artifact, module.entry_name)
         module.get_function(entry)
         return module, entry, is_c
-
-
-class ForwardingBench(NativeBench):
-    """On our own server, a module that needs TVM's runtime goes by the stock calls."""
-
-    def __init__(self, session: Session, kind: str, index: int = 0) -> None:
-        super().__init__(session, kind, index)
-        self._stock: StockBench | None = None
-        self._is_stock: deque[bool] = deque()
-
-    def submit(self, job: Job) -> None:
-        self._is_stock.append(job.artifact.launch == BY_STOCK_CALLS)
-        if not self._is_stock[-1]:
-            return super().submit(job)
-        self._stock = self._stock or StockBench(
-            self.session, self.device.kind, self.device.index, self.device
-        )
-        return self._stock.submit(job)
-
-    def take(self) -> Measurement:
-        return self._stock.take() if self._is_stock.popleft() and self._stock else super().take()

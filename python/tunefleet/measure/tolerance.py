@@ -15,6 +15,8 @@ _HALVES = ("float16", "bfloat16")
 _FLOOR = 100  # Epsilons that even an element-wise kernel may be off by, as vector exp and sin are.
 _HALF_FLOOR = 4
 _LOOSEST = 0.1
+_TERM = 0.1  # A third of the products of two random inputs are smaller.
+_LONG = 16  # Terms.
 _WORTH_A_PROBE = 4  # How many times too tight, or too loose, a guess would have to risk being.
 
 
@@ -45,6 +47,12 @@ def fit(
         relative if kernel.rtol is None else kernel.rtol,
         absolute if kernel.atol is None else kernel.atol,
     )
+
+
+def hides_terms(kernel: Kernel, output: Tensor, fitted: Tolerance, reach: int) -> bool:
+    """Whether a default tolerance could let a sum pass that lacks one of its terms."""
+    is_default = kernel.rtol is None and kernel.atol is None
+    return is_default and fitted.atol > _TERM and _reduction_length(kernel, output, reach) >= _LONG
 
 
 def is_ambiguous(kernel: Kernel, output: Tensor) -> bool:

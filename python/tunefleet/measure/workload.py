@@ -2,56 +2,23 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunefleet import _core
+from tunefleet import _core, blas
 from tunefleet.errors import UsageError
-from tunefleet.kernels.arguments import Scalar, Tensor
+from tunefleet.kernels.arguments import Scalar
 from tunefleet.kernels.base import Kernel
-from tunefleet.measure import tolerance
-from tunefleet.rpc.arrays import layout_of, raw, wire_dtype
+from tunefleet.measure import exact, tolerance
+from tunefleet.measure.operand import Operand
+from tunefleet.rpc.arrays import layout_of, raw
 
 _FEW_OUTPUTS = 16  # Fewer than this may all be near zero by chance, and so give no scale.
 _MORE_DRAWS = 4
 _OUTLIER = 8  # Large enough to show in a long sum of exponentials.
-
-
-class Operand:
-    """Contents for a tensor. A device keeps them for as long as this object lives.
-
-    With a `seed`, the device makes the same numbers itself, and nothing is sent. With a `slot`,
-    they overwrite that operand's memory on the device, which costs no round trip of its own.
-    """
-
-    def __init__(
-        self,
-        tensor: Tensor,
-        value: NDArray[Any] | None = None,
-        seed: int = 0,
-        slot: "Operand | None" = None,
-    ) -> None:
-        self.tensor, self.slot = tensor, slot
-        self.seed = seed if value is None else None
-        self._value = value
-
-    @property
-    def value(self) -> NDArray[Any]:
-        if self._value is not None:
-            return self._value
-        try:
-            value = np.empty(self.tensor.shape, self.tensor.dtype)
-        except (MemoryError, ValueError) as error:
-            raise UsageError(f"this machine cannot hold {self.tensor!r}: {error}") from None
-        _core.fill(raw(value), wire_dtype(value.dtype), self.seed or 0)
-        return value
-
-    def redrawn(self, draw: int) -> "Operand":
-        """Other random numbers, unless it has a value of its own."""
-        return self if self.seed is None else Operand(self.tensor, seed=self.seed + 1000 * draw)
 
 
 class Workload:
@@ -67,7 +34,7 @@ class Workload:
         self.expected: list[Operand] = []
         self.tolerances: list[tolerance.Tolerance] = []
         self.model: Workload | None = None
-        self.doubt = ""  # Why the reference may be the one that is wrong.
+        self.doubt = ""  # Why a result that differs from the reference may yet be right.
         self._reaches = [0] * len(kernel.outputs)
 
     def run_reference(self) -> None:
@@ -89,6 +56,22 @@ class Workload:
                 draws.append(_run_reference(kernel, others))
         self._reaches = self._probe(draws[0])
         self.expect(*draws)
+        if is_random and any(map(self._hides_terms, range(len(kernel.outputs)))):
+            self._make_exact()
+
+    def _hides_terms(self, at: int) -> bool:
+        output = self.kernel.outputs[at]
+        return tolerance.hides_terms(self.kernel, output, self.tolerances[at], self._reaches[at])
+
+    def _make_exact(self) -> None:
+        try:
+            found = exact.find(self.kernel, self.operands, partial(_run_reference, self.kernel))
+        except UsageError:  # The reference may refuse zeros.
+            return
+        if found:
+            self.operands, self.doubt = list(found[0]), exact.NOTE
+            self.expect(found[1])
+            self.tolerances = [exact.TOLERANCE if own.atol else own for own in self.tolerances]
 
     def _probe(self, results: Sequence[NDArray[Any]]) -> list[int]:
         """For each output, how many elements change with one of each input of its shape; or 0."""
@@ -169,7 +152,7 @@ def _run_reference(kernel: Kernel, operands: Sequence[Operand | None]) -> list[N
     ]
     try:
         # One thread gives the same bits every time, and leaves none spinning during the trials.
-        with _thread_pools().limit(limits=1), np.errstate(all="ignore"):
+        with blas.one_thread(), np.errstate(all="ignore"):
             returned = kernel.reference(*values)
     except Exception as error:
         raise UsageError(
@@ -202,10 +185,3 @@ def _doubt(kernel: Kernel, results: Sequence[NDArray[Any]]) -> str:
         if theirs.kind == "f" and ours.kind in "iu" and (result != np.trunc(result)).any():
             return f"The reference gives fractions, which are cut off to make {ours}"
     return ""
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

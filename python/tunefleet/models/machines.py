@@ -14,9 +14,10 @@ from tunefleet.calling.loaded import build, run_one
 from tunefleet.errors import UsageError
 from tunefleet.kernels.arguments import Tensor
 from tunefleet.measure.fleet import RPCRunner
+from tunefleet.measure.operand import Operand
 from tunefleet.measure.pool import Job, Measurement
 from tunefleet.measure.runners import Runner
-from tunefleet.measure.workload import Operand, Workload
+from tunefleet.measure.workload import Workload
 from tunefleet.models.executable import Executable, Run
 from tunefleet.models.graph import Array
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partialmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,9 +24,6 @@ from tunefleet.rpc.address import join_address
 from tunefleet.rpc.arrays import PLACE_TYPES, RemoteArray, RemoteDevice
 from tunefleet.rpc.channel import Channel, Code
 from tunefleet.rpc.modules import RemoteFunction, RemoteModule
-
-if TYPE_CHECKING:
-    from tunefleet.kernels.base import Kernel
 
 CONNECT_SECONDS = 10.0
 
@@ -136,18 +133,6 @@ class Session:
         """Loads an uploaded library."""
         module: RemoteModule = self.get_function(self.loader)(os.fspath(path))
         return module
-
-    def load_kernel(self, kernel: "Kernel", timeout: float = 60) -> Callable[..., Any]:
-        """Builds a kernel for this board, as a function on the session's arrays."""
-        if kernel.device != "cpu":
-            from tunefleet.calling.on_arrays import OnArrays
-
-            return OnArrays(kernel, self)
-        board = self.describe("cpu")
-        artifact = kernel.recipe(board, board.require("cpu")).obtain(timeout)
-        name = f"{artifact.key[:32]}.so"
-        self.upload(artifact.binary, name)
-        return self.load_module(name)[artifact.entry]
 
     @property
     def closed(self) -> bool:

@@ -1,48 +1,23 @@
 """Takes a candidate from its configuration to a job for a device."""
 
 import hashlib
-import traceback
 from concurrent.futures import Future
 
-from tunefleet.board import Board, Device
 from tunefleet.build.builder import Builder
-from tunefleet.build.recipe import Artifact, Recipe
-from tunefleet.errors import BuildError, InvalidConfig, SetupError
-from tunefleet.kernels.base import Kernel
+from tunefleet.build.recipe import Artifact
+from tunefleet.errors import BuildError, InvalidConfig
 from tunefleet.measure.policy import Policy
 from tunefleet.measure.pool import Job
 from tunefleet.records import Record
-from tunefleet.space import Config
 from tunefleet.status import Status
-from tunefleet.task import Task
 from tunefleet.tuning.standing import Candidate
-
-
-def _instantiate(task: Task, config: Config, board: Board, device: Device) -> tuple[Kernel, Recipe]:
-    """Runs the template. Raises InvalidConfig or BuildError for this candidate's own faults."""
-    try:
-        kernel = task.kernel(config)
-        return kernel, kernel.recipe(board, device)
-    except (InvalidConfig, BuildError, SetupError):
-        raise
-    except Exception as error:
-        text = "".join(traceback.format_exception(error, limit=-3))
-        raise BuildError(f"the template raised {error!r}\n{text}") from error
-
-
-def build_key(task: Task, config: Config, board: Board, device: Device) -> str:
-    """What a record of this configuration would carry today."""
-    try:
-        return _instantiate(task, config, board, device)[1].key()
-    except (InvalidConfig, BuildError):
-        return ""
 
 
 def start_build(candidate: Candidate, builder: Builder) -> None:
     standing = candidate.standing
     try:
-        candidate.kernel, recipe = _instantiate(
-            standing.task, candidate.config, standing.board, standing.device
+        candidate.kernel, recipe = standing.task.instantiate(
+            candidate.config, standing.board, standing.device
         )
     except (InvalidConfig, BuildError) as error:
         candidate.build = Future()

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tunefleet.calling.load import load_config
+from tunefleet.calling.loaded import LoadedKernel
 from tunefleet.errors import TuningFailed, UsageError
+from tunefleet.measure.runners import Runner
 from tunefleet.records.record import Record
 from tunefleet.task import Task
 from tunefleet.units import duration, speed
-
-if TYPE_CHECKING:
-    from tunefleet.calling.loaded import LoadedKernel
-    from tunefleet.measure.runners import Runner
 
 
 @dataclass
@@ -26,10 +24,8 @@ class Result:
     resumed: int = 0
     failure: str = ""  # Why there is no best.
 
-    def load(self, runner: "Runner | None" = None) -> "LoadedKernel":
+    def load(self, runner: Runner | None = None) -> LoadedKernel:
         """The winner as a function on NumPy arrays."""
-        from tunefleet.calling.load import load_config
-
         if self.best is None:
             raise TuningFailed(str(self))
         return load_config(self.task, self.best.config, runner)

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from tunefleet.kernels.base import Kernel
 from tunefleet.measure.policy import Policy
 from tunefleet.records import Record, group_of
 from tunefleet.space import Config
 from tunefleet.status import Status
-from tunefleet.tuning.candidates import build_key
 from tunefleet.tuning.standing import Standing
 from tunefleet.tuning.verdicts import Failures
 
@@ -41,7 +41,7 @@ def resume(standing: Standing, logged: Iterable[Record], policy: Policy) -> list
 
     kept = []
     for history in histories.values():
-        key = build_key(task, history[0].config, standing.board, standing.device)
+        key = task.build_key(history[0].config, standing.board, standing.device)
         # An edit that was undone leaves the older record as the one that holds.
         record = max(reversed(history), key=lambda each: each.build == key)
         stale.pop(record.config, None)
@@ -49,7 +49,7 @@ def resume(standing: Standing, logged: Iterable[Record], policy: Policy) -> list
             stale[record.config] = reason
         else:
             kept.append(record)
-    if _would_give_up(kept):
+    if _would_give_up(task.sample, kept):
         stale.update((record.config, "they all failed") for record in kept)
         kept = []
     for reason, count in Counter(stale.values()).items():
@@ -86,9 +86,9 @@ def _outdated(record: Record, key: str, policy: Policy) -> str:
     return "" if key == record.build else "the source, the flags or the compiler have changed"
 
 
-def _would_give_up(kept: Sequence[Record]) -> bool:
+def _would_give_up(kernel: Kernel, kept: Sequence[Record]) -> bool:
     """Whoever reruns such a task has mended something, perhaps where no key can see it."""
-    failures = Failures()
+    failures = Failures(kernel)
     for record in kept:
         failures.add(record)
     return failures.is_hopeless or all(record.status is Status.BUILD_ERROR for record in kept)

@@ -16,7 +16,7 @@ from tunefleet.measure.policy import Policy
 from tunefleet.measure.pool import Measurement
 from tunefleet.measure.workload import Workload
 from tunefleet.measure.workloads import Workloads
-from tunefleet.records import Conditions, Record, target_for
+from tunefleet.records import Record, target_for
 from tunefleet.search import Tuner
 from tunefleet.search.sweep import RandomTuner
 from tunefleet.space import Config
@@ -47,28 +47,22 @@ class Candidate:
     twins: list["Candidate"] = field(default_factory=list)  # Of the same binary, waiting on this.
 
 
-def conditions_of(board: Board, device: Device, policy: Policy) -> Conditions:
-    threads = (policy.threads or board.threads) if device.kind == "cpu" else 0
-    cache = "cold" if policy.enable_cpu_cache_flush and not device.modelled else "warm"
-    return Conditions(device.model, threads, cache, device.modelled)
-
-
 class Standing:
     def __init__(
         self, task: Task, tuner: Tuner, board: Board, device: Device, policy: Policy
     ) -> None:
         self.task, self.tuner, self.board, self.device = task, tuner, board, device
-        self.conditions = conditions_of(board, device, policy)
+        self.conditions = policy.conditions(board, device)
         arch = str(device.limits.get("arch", "")) if device.kind == "cuda" else board.arch
         self.target = task.target or target_for(device.kind, task.model_of(device), arch)
         self.workloads = Workloads()
         workload = self.workloads.find(task.sample)
-        self.check, self._doubt = workload.digest, workload.doubt
+        self.check = workload.digest
         self.trials: dict[int, Record | None] = {}  # In the order asked for; None until known.
         self.pending = self.resumed = self.since_best = 0
         self.best: Record | None = None
         self.final: Record | None = None
-        self.failures, self.drift = Failures(), Drift()
+        self.failures, self.drift = Failures(task.sample), Drift()
         self.by_binary: dict[Hashable, Record | Candidate] = {}
         self.fastest: dict[int, float] = {}  # A new trial's least sample, which noise spares most.
         self.votes: dict[Workload, Consensus] = {}
@@ -147,7 +141,7 @@ class Standing:
             candidate,
             measurement.status,
             cost=measurement.cost,
-            message=measurement.message,
+            message=measurement.explanation,
             at_least=float(measurement.job.policy.timeout) if timed_out else measurement.at_least,
             board=measurement.board,
             run_seconds=measurement.seconds,
@@ -166,8 +160,6 @@ class Standing:
         statuses = {trial.status for trial in self.trials.values() if trial}
         if statuses & {Status.WRONG_RESULT, Status.CRASH}:
             lines.append(f"Check that it takes {kernel.inputs}, and then writes {kernel.outputs}")
-        if Status.WRONG_RESULT in statuses and self._doubt:
-            lines.append(self._doubt)
         if self.failures.is_hopeless:
             lines.append("If only a few configurations can work, say which with cfg.multi_filter")
         return "\n".join(lines)

@@ -1,7 +1,9 @@
 """Decides when a task that has had no success is not worth going on with."""
 
+import re
 from collections import Counter
 
+from tunefleet.kernels.base import Kernel
 from tunefleet.records.causes import cause_of
 from tunefleet.records.record import Record
 from tunefleet.status import Status
@@ -10,12 +12,16 @@ SUSPICIOUS = 4  # From here on, candidates are drawn from all over the space.
 HOPELESS = 20
 HOPELESS_BUILDS = 12
 HOPELESS_IF_SLOW, SLOW_SECONDS = 8, 20.0
+HOPELESS_IF_GUARDED = 200  # A source that refuses some configurations itself may refuse most.
+_GUARD = re.compile(r"#\s*(?:if|elif|else).*\n\s*#\s*error|[sS]tatic_assert\s*\(\s*(?!0\s*[,)])")
+_REFUSAL = re.compile(r"#\s*error|static.assert", re.IGNORECASE)
 
 
 class Failures:
     """Invalid configurations are no sign of a broken task, and cost next to nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: Kernel) -> None:
+        self._has_guards = bool(_GUARD.search(getattr(kernel, "source", "")))
         self._counts: Counter[tuple[Status, str]] = Counter()
         self._examples: dict[tuple[Status, str], Record] = {}
         self._seconds = 0.0
@@ -45,7 +51,12 @@ class Failures:
         status, count = self._alike()
         if self._seconds > SLOW_SECONDS:
             return count >= HOPELESS_IF_SLOW
-        return count >= (HOPELESS_BUILDS if status is Status.BUILD_ERROR else HOPELESS)
+        if status is not Status.BUILD_ERROR:
+            return count >= HOPELESS
+        is_refused = any(_REFUSAL.search(each.message) for each in self._examples.values())
+        return count >= (
+            HOPELESS_IF_GUARDED if self._has_guards and is_refused else HOPELESS_BUILDS
+        )
 
     def __str__(self) -> str:
         if not self._counts:

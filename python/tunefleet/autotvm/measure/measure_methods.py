@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tunefleet.autotvm.measure.loader import BuildResult, LoaderPool
 from tunefleet.autotvm.measure.remote import (
     LOCAL_KEY,
     BorrowingPool,
@@ -19,7 +20,6 @@ from tunefleet.autotvm.measure.remote import (
 from tunefleet.board import Board, Device
 from tunefleet.errors import UsageError
 from tunefleet.measure import fleet, runners
-from tunefleet.measure.loader import BuildResult, LoaderPool
 from tunefleet.measure.pool import Pool
 
 __all__ = [

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tunefleet.autotvm.measure.loader import LoaderPool
 from tunefleet.board import Board
 from tunefleet.errors import DeviceUnavailable
-from tunefleet.measure.loader import LoaderPool
 from tunefleet.measure.packed import gist
 from tunefleet.measure.pool import Job, Measurement, Pool
 from tunefleet.measure.stock import probe

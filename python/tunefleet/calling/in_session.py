@@ -1,8 +1,9 @@
-"""A GPU kernel as a function on a session's arrays."""
+"""A kernel as a function on a session's arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
-from tunefleet.calling.loaded import OnDevice
+from tunefleet.calling.loaded import OnDevice, build
 from tunefleet.errors import UsageError
 from tunefleet.kernels.arguments import Scalar
 from tunefleet.kernels.base import Kernel
@@ -11,8 +12,19 @@ from tunefleet.rpc.arrays import RemoteArray
 from tunefleet.rpc.session import Session
 
 
-class OnArrays:
-    """Takes the inputs, then the outputs, which it overwrites. Values pass through this process."""
+def load_kernel(kernel: Kernel, session: Session) -> Callable[..., Any]:
+    """Builds `kernel` for the session's board. It takes the inputs, then the outputs to fill."""
+    if kernel.device != "cpu":
+        return _OnGpu(kernel, session)
+    board = session.describe("cpu")
+    artifact = build(kernel, board, board.require("cpu"))
+    name = f"{artifact.key[:32]}.so"
+    session.upload(artifact.binary, name)
+    return session.load_module(name)[artifact.entry]
+
+
+class _OnGpu:
+    """The arrays' values pass through this process."""
 
     def __init__(self, kernel: Kernel, session: Session) -> None:
         runner = SessionRunner(session)
