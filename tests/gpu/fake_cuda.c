@@ -78,6 +78,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 }
 
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
+  static int attempts;
+  if (attempts++ < setting("FAKE_TAKEN", 0)) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   trace("context", device - 10);
   return *context = (CUcontext)&used, 0;
 }

@@ -135,6 +135,11 @@ def test_a_hardware_fault_is_not_the_candidates(trace, tmp_path):
     assert len(trace("context")) == 2
 
 
+def test_a_gpu_that_the_last_worker_has_not_left_yet_is_waited_for(trace):
+    (trial,) = try_each(scale, [{}], environment={"FAKE_TAKEN": "3"})
+    assert trial.status == "ok"
+
+
 def test_the_queue_is_bounded(trace):
     (trial,) = try_each(scale, [{"n": 4, "grid": 1}], min_repeat_ms=1000)
     assert trial.cost == pytest.approx(2e-6, rel=1e-3)
@@ -150,6 +155,7 @@ def test_a_flush_precedes_each_call_and_is_not_timed(trace):
     ("environment", "case", "says"),
     [
         ({"FAKE_FREE": "10000"}, {}, "out of memory: 8096 more bytes .* 1904 of"),
+        ({"FAKE_TAKEN": "1000"}, {}, "kept for another process .*nvidia-smi"),
         ({}, {"n": 9 << 20}, "not enough device memory"),
         *(({"FAKE_LOAD": code}, {}, "driver cannot load") for code in ("209", "221", "223", "300")),
         ({"FAKE_DRIVER": "11080"}, {}, "sm_86 under a CUDA 11.8 driver(.|\n)*pip install"),

@@ -92,5 +92,32 @@ def test_a_recipe_can_be_built_on_another_machine():
 
 def test_a_gpu_too_old_for_this_nvrtc_names_the_package_for_it(monkeypatch):
     monkeypatch.setenv("TUNEFLEET_NVRTC_LIBRARY", real_nvrtc().path)
-    with pytest.raises(SetupError, match="pip install nvidia-cuda-nvrtc-cu11"):
+    with pytest.raises(SetupError, match=r"tunefleet\[cuda11\]"):
         nvrtc.find("sm_35", "11.4")
+    with pytest.raises(SetupError, match="a driver for CUDA 11 or newer"):
+        nvrtc.find("sm_53", "10.2")
+
+
+@pytest.mark.parametrize(("flags", "year"), [("", 2017), ("-std=c++20", 2020)])
+def test_the_dialect_does_not_depend_on_the_version_of_nvrtc(flags, year):
+    made = recipe(f'static_assert(__cplusplus / 100 == {year}, "");\n{COPY}', flags=flags)
+    assert sum("-std" in option for option in made._options()) == 1
+    assert made.build(60).binary
+
+
+def test_a_missing_header_says_where_to_get_it():
+    with pytest.raises(BuildError, match="cuda/std/cstdint"):
+        recipe(f"#include <stdint.h>\n{COPY}").build(60)
+    with pytest.raises(SetupError, match=r"pip install 'tunefleet\[cuda"):
+        recipe(f"#include <crt/absent.h>\n{COPY}").build(60)
+
+
+def test_headers_are_found_in_both_layouts_of_nvidias_wheels(tmp_path):
+    old = [tmp_path / f"cuda_{part}" / "include" for part in ("runtime", "nvcc", "cccl")]
+    new = [tmp_path / "cu13" / "include", tmp_path / "cu13" / "include" / "cccl"]
+    for folder in old + new:
+        folder.mkdir(parents=True)
+    (new[0] / "cuda_fp16.h").touch()
+    for home, folders in [("cuda_nvrtc", old), ("cu13", new)]:
+        library = tmp_path / home / "lib" / "libnvrtc.so"
+        assert nvrtc.Nvrtc(str(library), (0, 0), ()).include_dirs == folders

@@ -3,9 +3,13 @@
 
 #include "device/gpu/cuda_api.h"
 #include "device/gpu/gpu.h"
+#include "timing/clock.h"
 
 #define MEMBER(name, suffix, parameters) int(*name) parameters;
 #define SYMBOL(name, suffix, parameters) {"cu" #name suffix, &cu.name},
+
+/* For a killed worker's context to leave the GPU, and give up its memory. */
+static const double LEAVING_SECONDS = 2;
 
 static struct {
   TF_CUDA_FUNCTIONS(MEMBER)
@@ -119,6 +123,21 @@ static int describe(tf_buffer *json, tf_error *error) {
   return 0;
 }
 
+static int is_taken(int result) {
+  return result == CU_OUT_OF_MEMORY || result == CU_DEVICE_UNAVAILABLE ||
+         result == CU_INVALID_DEVICE;
+}
+
+static int create_context(void) {
+  double deadline = tf_now() + LEAVING_SECONDS;
+  int result;
+  while (is_taken(result = cu.CtxCreate(&now.context, 0, now.device)) && tf_now() < deadline) {
+    tf_sleep(0.05);
+  }
+  if (result) now.context = NULL;
+  return result;
+}
+
 static tf_status open_context(int index, tf_error *error) {
   if (now.context && now.index == index) return TF_OK;
   tf_gpu_clear(&gpu);
@@ -132,7 +151,14 @@ static tf_status open_context(int index, tf_error *error) {
   }
   now.index = index;
   int result = cu.DeviceGet(&now.device, index);
-  if (!result) result = cu.CtxCreate(&now.context, 0, now.device);
+  if (!result) result = create_context();
+  if (is_taken(result)) {
+    tf_fail(error,
+            "cuda device %d is full, or kept for another process (%s, %d). End the programs that "
+            "nvidia-smi lists, or choose another GPU with device_index=",
+            index, name_of(result), result);
+    return TF_SETUP_FAULT;
+  }
   if (!result) result = cu.EventCreate(&now.start, 0);
   if (!result) result = cu.EventCreate(&now.end, 0);
   return judge(result, TF_DEVICE_FAULT, "opening the GPU", error);

@@ -18,6 +18,10 @@ FORMAT = 1  # Part of every key: raise it when the same inputs would give other 
 PROBE_SECONDS = 60
 VARIABLES = ("TUNEFLEET_NVRTC_LIBRARY", "CUDA_HOME", "CUDA_PATH")
 
+_HEADER_WHEELS = ("cuda_runtime", "cuda_nvcc", "cuda_cccl")
+_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
+_CUDAS_HEADER = re.compile(r"(crt/|nv/|cub/|cuda/|cuda_(fp\d|bf16|runtime)|mma\.h|cooperative_g)")
+
 _pool = Pool("NVRTC", "-I", "-S", str(Path(__file__).with_name("nvrtc_worker.py")))
 
 
@@ -33,8 +37,12 @@ class Nvrtc:
         if not os.path.isabs(self.path):
             return []
         root = Path(self.path).parent.parent
-        folders = [root / "include", root.parent / "cuda_runtime" / "include"]
-        return [folder for folder in folders if (folder / "cuda_fp16.h").exists()]
+        if root.name == "cuda_nvrtc":  # Before CUDA 13, each wheel has a folder of its own.
+            folders = [root.parent / part / "include" for part in _HEADER_WHEELS]
+        else:
+            has_headers = (root / "include" / "cuda_fp16.h").exists()
+            folders = [root / "include", root / "include" / "cccl"] if has_headers else []
+        return [folder for folder in folders if folder.is_dir()]
 
     def target(self, architecture: int, driver: tuple[int, ...]) -> str | None:
         """What to build for, so that this driver can run it on that GPU."""
@@ -52,27 +60,30 @@ def find(arch: str, driver: str) -> tuple[Nvrtc, str]:
 @lru_cache(maxsize=16)
 def _find(arch: str, driver: str, chosen: str, *homes: str) -> tuple[Nvrtc, str]:
     architecture, supported = int(arch.removeprefix("sm_")), tuple(map(int, driver.split(".")))
-    seen = []
+    seen = {}
     for path in [chosen] if chosen else _libraries(homes):
         found = _inspect(path)
         if isinstance(found, str):
-            seen += [found] if chosen or os.path.isabs(path) else []
+            if chosen or os.path.isabs(path):
+                seen[path] = found
         elif target := found.target(architecture, supported):
             return found, target
         else:
-            oldest = min(found.architectures)
-            seen.append(f"{path} is for CUDA {found.version[0]} drivers, and sm_{oldest} or newer")
-    if supported[0] >= 13 and architecture >= 75:
-        fix = "pip install 'tunefleet[cuda]'"
-    elif supported[0] >= 12 and architecture >= 50:
-        fix = "pip install 'tunefleet[cuda12]'"
-    else:
-        fix = "pip install nvidia-cuda-nvrtc-cu11"
+            needs = f"CUDA {found.version[0]} drivers, and sm_{min(found.architectures)} or newer"
+            seen.setdefault(needs, f"{path} is for {needs}")
+    major = min(supported[0], 13 if architecture >= 75 else 12 if architecture >= 50 else 11)
+    fix = f"{_install(major)}, {'and unset' if chosen else 'or name a library in'} {VARIABLES[0]}"
+    if major < 11 or architecture < 35:
+        fix = "use a driver for CUDA 11 or newer, and a GPU of sm_35 or newer"
     raise SetupError(
         f"no NVRTC here can build for {arch} under a CUDA {driver} driver"
-        + "".join(f"\n  {each}" for each in seen)
-        + f"\nFix: {fix}, {'and unset' if chosen else 'or name a library in'} {VARIABLES[0]}"
+        + "".join(f"\n  {each}" for each in seen.values())
+        + f"\nFix: {fix}"
     )
+
+
+def _install(major: int) -> str:
+    return f"pip install 'tunefleet[cuda{major if major < 13 else ''}]'"
 
 
 def _libraries(homes: tuple[str, ...]) -> Iterator[str]:
@@ -114,20 +125,36 @@ class CudaRecipe(Recipe):
         cache.put(self._code_key(), artifact.entry.encode() + b"\0" + artifact.binary)
 
     def build(self, timeout: float) -> Artifact:
-        names_target = any(re.match("-arch|--gpu-architecture", flag) for flag in self.flags)
-        options = [] if names_target else [f"--gpu-architecture={self.target}"]
-        options += [*self.flags, *(f"-I{folder}" for folder in self.nvrtc.include_dirs)]
-        job = "build", self.nvrtc.path, self.source, self.entry, options
+        job = "build", self.nvrtc.path, self.source, self.entry, self._options()
         reply, seconds = _pool.run(job, timeout)
         if isinstance(reply, str):
-            if "nvrtc-builtins" in reply:
-                raise SetupError(f"{reply.strip()}\nFix: reinstall {self.nvrtc.path}'s package")
-            check_compiler(1, reply)
+            self._fail(reply.strip())
         code, symbol = reply
         return Artifact(code, symbol, self.key(), self.launch, seconds)
 
     def portable(self, timeout: float) -> Recipe:
         return _Travelling(**vars(self))
+
+    def _options(self) -> list[str]:
+        named = {flag.lstrip("-").partition("=")[0] for flag in self.flags}
+        options = [*self.flags, *(f"-I{folder}" for folder in self.nvrtc.include_dirs)]
+        if not named & {"arch", "gpu-architecture"}:
+            options.append(f"--gpu-architecture={self.target}")
+        if "std" not in named:  # NVRTC 11 alone would take C++03.
+            options.append("--std=c++17")
+        return options
+
+    def _fail(self, log: str) -> None:
+        if "nvrtc-builtins" in log:
+            raise SetupError(f"{log}\nFix: reinstall {self.nvrtc.path}'s package")
+        if missing := _MISSING_HEADER.search(log):
+            if _CUDAS_HEADER.match(missing[1]):
+                raise SetupError(f"{log}\nFix: {_install(self.nvrtc.version[0])}")
+            log += (
+                "\nFix: name the folder of your own header in include_dirs=. NVRTC has none of "
+                "C's: math and printf are built in, and <cuda/std/cstdint> has the integer types"
+            )
+        check_compiler(1, log)
 
     def _code_key(self) -> str:
         """Configurations that differ only in their launch share their code."""
