@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks.fleet import new_fleet
 from benchmarks.harness import Row, Skipped, interleaved, peer_python, seconds
 from support.fleet import Fleet
-from tunefleet.tracker.messages import TRACKER_MAGIC, frame
+from tunefleet.rpc.messages import TRACKER_MAGIC, frame
 
 GRANTS = 5000
 

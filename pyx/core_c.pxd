@@ -68,6 +68,13 @@ cdef extern from "rpc/value.h" nogil:
 
 
 cdef extern from "rpc/codec.h" nogil:
+    enum:
+        TF_SERVER_MAGIC
+        TF_DUPLICATE_KEY
+        TF_KEY_MISMATCH
+        TF_TRACKER_MAGIC
+        TF_RELAY_MAGIC
+
     ctypedef enum tf_dialect:
         TF_LEGACY
         TF_FFI
@@ -99,6 +106,7 @@ cdef extern from "rpc/link.h" nogil:
     int tf_link_send(tf_link *link, int32_t code, tf_span head, tf_span tail)
     int tf_link_next(tf_link *link, int32_t *code, uint64_t *size)
     int tf_link_read(tf_link *link, void *out, uint64_t size)
+    double tf_link_longest_stop(tf_link *link)
     void tf_link_close(tf_link *link)
 
 

@@ -8,7 +8,14 @@
 /* Legacy is TVM 0.8 to 0.20, and FFI is 0.21 and later. */
 typedef enum { TF_UNDECIDED, TF_LEGACY, TF_FFI } tf_dialect;
 
-enum { TF_SERVER_MAGIC = 0xFF271, TF_KEY_MISMATCH = 0xFF273, TF_TRACKER_MAGIC = 0x2F271 };
+/* The first four bytes on a connection. The relay's are ours, and the rest TVM's. */
+enum {
+  TF_SERVER_MAGIC = 0xFF271,
+  TF_DUPLICATE_KEY,
+  TF_KEY_MISMATCH,
+  TF_TRACKER_MAGIC = 0x2F271,
+  TF_RELAY_MAGIC = 0x2F27D,
+};
 
 typedef enum {
   TF_SHUTDOWN = 1,

@@ -12,7 +12,7 @@
 #include "server/uplink.h"
 #include "timing/clock.h"
 
-enum { MAX_GUESTS = 128, TICK_MS = 250, RELAY_MAGIC = 0x2F27D };
+enum { MAX_GUESTS = 128, TICK_MS = 250 };
 
 static const double HANDSHAKE_LIMIT = 5;
 /* Long enough for the last session to finish closing. Stock clients wait without limit. */
@@ -74,7 +74,7 @@ static void dial_relay(const tf_address *tracker, const char *id) {
   connection *c = fd < 0 ? NULL : welcome(fd, tracker);
   if (!c) return;
   c->is_dialing = 1;
-  tf_buffer_add(&c->guest.output, (uint32_t[]){RELAY_MAGIC, (uint32_t)strlen(id)}, 8);
+  tf_buffer_add(&c->guest.output, (uint32_t[]){TF_RELAY_MAGIC, (uint32_t)strlen(id)}, 8);
   tf_buffer_add(&c->guest.output, id, strlen(id));
 }
 

@@ -3,6 +3,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 _Bytes: TypeAlias = Any  # Any contiguous buffer of bytes.
 
+SERVER_MAGIC: int
+DUPLICATE_KEY: int
+KEY_MISMATCH: int
+TRACKER_MAGIC: int
+RELAY_MAGIC: int
 LEGACY: int
 FFI: int
 POINTER: int
@@ -48,6 +53,9 @@ class Link:
         """Sets the deadline of all waits from now on."""
 
     def start_heartbeat(self) -> None: ...
+    def longest_stop(self) -> float:
+        """The most seconds between two of our heartbeats."""
+
     def fileno(self) -> int: ...
     def send(self, code: int, head: _Bytes, tail: _Bytes) -> None: ...
     def next(self) -> tuple[int, int]:

@@ -11,8 +11,8 @@ from support.fleet import until
 from support.relay import Relay
 from tunefleet.errors import DeviceUnavailable
 from tunefleet.rpc import connect, connect_tracker
+from tunefleet.rpc.messages import SERVER_MAGIC, sized
 from tunefleet.rpc.token import load
-from tunefleet.tracker.messages import SERVER_MAGIC, sized
 
 
 def test_the_token_is_private_and_crosses_no_wire_and_no_log(fleet):

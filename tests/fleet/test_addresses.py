@@ -15,7 +15,7 @@ from support.relay import Relay, closed_port
 from tunefleet.errors import DeviceUnavailable, UsageError
 from tunefleet.rpc import connect, connect_tracker, leases
 from tunefleet.rpc.address import split_address, tracker_address
-from tunefleet.tracker.messages import TRACKER_MAGIC, frame
+from tunefleet.rpc.messages import TRACKER_MAGIC, frame
 
 
 def has_ipv6():

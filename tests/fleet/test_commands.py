@@ -10,7 +10,7 @@ import pytest
 
 from support.fleet import TRACKER, until
 from support.relay import closed_port
-from tunefleet.tracker.messages import TRACKER_MAGIC, frame
+from tunefleet.rpc.messages import TRACKER_MAGIC, frame
 
 
 def test_status_shows_boards_holders_and_waiters_and_revoke_frees(fleet):

@@ -15,7 +15,7 @@ import pytest
 from support import ROOT
 from support.vta_board import bitstream
 from tunefleet import _core, vta
-from tunefleet.tracker.messages import SERVER_MAGIC, TRACKER_MAGIC, frame, sized
+from tunefleet.rpc.messages import SERVER_MAGIC, TRACKER_MAGIC, frame, sized
 
 CSRC = ROOT / "csrc"
 SANITIZERS = "address,undefined"

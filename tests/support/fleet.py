@@ -17,11 +17,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-import tunefleet
 from support.peers import peer_environment, peer_python
 from tunefleet.rpc import connect_tracker, token
+from tunefleet.rpc.program import SERVER
 
-SERVER = Path(tunefleet.__file__).parent / "bin" / "tunefleet-server"
 HOST = "127.0.0.1"
 TRACKER = [sys.executable, "-m", "tunefleet", "tracker"]
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from ipaddress import ip_network
 from itertools import count
 
+from tunefleet.rpc.messages import TRACKER_MAGIC, frame
 from tunefleet.rpc.token import prove
-from tunefleet.tracker.messages import TRACKER_MAGIC, frame
 from tunefleet.tracker.protocol import Tracker
 from tunefleet.tracker.state import Close, Probe, Reset, Send, Splice
 

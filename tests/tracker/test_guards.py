@@ -16,9 +16,9 @@ from support.tracker import (
     StockServer,
     World,
 )
+from tunefleet.rpc.messages import RELAY_MAGIC, SERVER_MAGIC, TRACKER_MAGIC, Code, frame, sized
 from tunefleet.rpc.token import prove
 from tunefleet.tracker import protocol
-from tunefleet.tracker.messages import RELAY_MAGIC, SERVER_MAGIC, TRACKER_MAGIC, Code, frame, sized
 
 
 @pytest.mark.parametrize("secret", ["", "another"])

@@ -1,7 +1,7 @@
 """Identity, silence, quarantine, resets and reachability."""
 
 from support.tracker import STRANGER, TRACKER, Client, Link, Server
-from tunefleet.tracker.messages import KEY_MISMATCH, RELAY_MAGIC, SERVER_MAGIC, sized
+from tunefleet.rpc.messages import KEY_MISMATCH, RELAY_MAGIC, SERVER_MAGIC, sized
 
 
 def test_a_duplicate_of_a_live_server_is_sent_away(world):

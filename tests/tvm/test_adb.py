@@ -13,7 +13,7 @@ from support.variants import variants, verdicts
 from tunefleet import RPCRunner, rpc
 from tunefleet.errors import DeviceUnavailable, SetupError
 from tunefleet.rpc.adb import Phone, PhoneServer
-from tunefleet.rpc.local import SERVER
+from tunefleet.rpc.program import SERVER
 
 
 @pytest.fixture

@@ -16,11 +16,11 @@ from tunefleet.measure.workload import Workload
 from tunefleet.rpc import leases, token
 from tunefleet.rpc.address import join_address
 from tunefleet.rpc.local import LocalSession
+from tunefleet.rpc.messages import Needs
 from tunefleet.rpc.session import Session
 from tunefleet.rpc.tracker_client import connect_tracker
 from tunefleet.status import Status
 from tunefleet.task import Task
-from tunefleet.tracker.messages import Needs
 from tunefleet.units import duration
 
 PRIORITY = 100  # Tuning runs give way to it after their current trial.

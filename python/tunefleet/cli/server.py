@@ -2,11 +2,11 @@
 
 import argparse
 import os
-from pathlib import Path
 
 import click
 
-from tunefleet.errors import SetupError, UsageError
+from tunefleet.errors import UsageError
+from tunefleet.rpc.program import SERVER, cannot_start, server_environment
 
 _BUILD_HELP = """\
 To build the server for a board that has no Python:
@@ -23,16 +23,12 @@ def server() -> None:
 def become(arguments: list[str]) -> None:
     if any(argument.startswith("--build-for") for argument in arguments):
         return _build(arguments)
-    from tunefleet.tvm.runtime import server_environment
-
     if "--help" in arguments or "-h" in arguments:
         print(_BUILD_HELP, flush=True)
-    program = Path(__file__).parents[1] / "bin" / "tunefleet-server"
     try:
-        os.execve(program, [str(program), *arguments], {**os.environ, **server_environment()})
+        os.execve(SERVER, [str(SERVER), *arguments], server_environment())
     except OSError as error:
-        problem = f"cannot start {program}: {error.strerror}.\nFix: reinstall tunefleet"
-        raise SetupError(problem) from None
+        raise cannot_start(error) from None
 
 
 def _build(arguments: list[str]) -> None:

@@ -11,9 +11,9 @@ from tunefleet.board import Board
 from tunefleet.cli import options, output
 from tunefleet.errors import DeviceUnavailable
 from tunefleet.rpc.address import join_address
+from tunefleet.rpc.messages import BoardStatus, FleetStatus
 from tunefleet.rpc.tracker_client import TrackerSession, connect_tracker
 from tunefleet.tracker.explain import duration
-from tunefleet.tracker.messages import BoardStatus, FleetStatus
 
 WATCH_PERIOD = 1.0
 SHOWN_FAULTS = 8

@@ -12,9 +12,9 @@ from tunefleet import _core
 from tunefleet.errors import DeviceUnavailable, RemoteError
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc.channel import Channel, Code, Reply
+from tunefleet.rpc.messages import DUPLICATE_KEY, KEY_MISMATCH, SERVER_MAGIC, TRACKER_MAGIC, sized
 from tunefleet.rpc.token import Token, nonce, prove
 
-SERVER_MAGIC, DUPLICATE_KEY, KEY_MISMATCH, TRACKER_MAGIC = 0xFF271, 0xFF272, 0xFF273, 0x2F271
 _MAX_BANNER = 4096
 
 
@@ -30,8 +30,8 @@ def exchange_keys(sock: socket.socket, key: str, peer: str, limit: float, wait: 
     line = (f"client:{key}" + (f" -timeout={math.ceil(limit)}" if limit else "")).encode()
     sock.settimeout(wait)
     try:
-        sock.sendall(struct.pack("<ii", SERVER_MAGIC, len(line)) + line)
-        status = _read_int(sock)
+        sock.sendall(SERVER_MAGIC + sized(line))
+        status = _read(sock, 4)
         if status == SERVER_MAGIC and 0 <= (size := _read_int(sock)) <= _MAX_BANNER:
             return _read(sock, size).decode(errors="replace")
     except TimeoutError:

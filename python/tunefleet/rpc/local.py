@@ -5,14 +5,11 @@ import socket
 import subprocess
 import weakref
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from tunefleet.errors import SetupError
 from tunefleet.rpc.channel import Channel
+from tunefleet.rpc.program import SERVER, cannot_start, server_environment
 from tunefleet.rpc.session import Session
-from tunefleet.tvm.runtime import server_environment
 
-SERVER = Path(__file__).parents[1] / "bin" / "tunefleet-server"
 _EXIT_SECONDS = 0.5
 
 
@@ -31,13 +28,11 @@ class LocalSession(Session):
                     stdin=subprocess.DEVNULL,
                     stdout=2,  # A kernel's printf must not mix with results.
                     pass_fds=[theirs.fileno()],
-                    env={**os.environ, **server_environment(), **(environment or {})},
+                    env={**server_environment(), **(environment or {})},
                     start_new_session=True,
                 )
             except OSError as error:
-                raise SetupError(
-                    f"cannot start {SERVER}: {error.strerror}.\nFix: reinstall tunefleet"
-                ) from None
+                raise cannot_start(error) from None
             super().__init__(Channel(ours, "the local server"), is_ours=True)
         self.on_close.append(weakref.finalize(self, _end, self.channel, self.process, os.getpid()))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tunefleet.errors import DeviceUnavailable
 from tunefleet.rpc.address import describe_failure, dial, join_address
 from tunefleet.rpc.handshake import Refused
-from tunefleet.tracker.messages import Grant
+from tunefleet.rpc.messages import Grant
 
 if TYPE_CHECKING:
     from tunefleet.rpc.session import Session

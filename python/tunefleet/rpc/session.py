@@ -20,7 +20,7 @@ from tunefleet.errors import DeviceUnavailable, RemoteError, UsageError
 from tunefleet.rpc import handshake
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc import token as tokens
-from tunefleet.rpc.address import join_address
+from tunefleet.rpc.address import describe_failure, dial, join_address, split_address
 from tunefleet.rpc.arrays import PLACE_TYPES, RemoteArray, RemoteDevice
 from tunefleet.rpc.channel import Channel, Code
 from tunefleet.rpc.modules import RemoteFunction, RemoteModule
@@ -199,13 +199,14 @@ def connect(
 ) -> Session:
     """A session on the server at `url` and `port`, with no tracker."""
     token = tokens.load(token_file)
+    url, port = split_address(join_address(url.strip("[]"), port))
     peer = join_address(url, port)
     try:
-        sock = socket.create_connection((url, port), timeout)
-    except (OSError, UnicodeError, OverflowError) as error:
+        sock = dial(url, port, timeout)
+    except OSError as error:
         raise DeviceUnavailable(
             f"cannot connect to the server at {peer}",
-            str(getattr(error, "strerror", None) or error),
+            describe_failure(error),
             f"on the board, run `tunefleet server --port {port} --host ADDRESS`; "
             "without --host it listens on loopback alone",
         ) from None

@@ -18,10 +18,7 @@ from tunefleet.rpc import holder as holders
 from tunefleet.rpc import leases, tracker_stock
 from tunefleet.rpc import token as tokens
 from tunefleet.rpc.address import join_address, tracker_address
-from tunefleet.rpc.route import BoardFailed, open_granted
-from tunefleet.rpc.tracker_link import ANSWER_LIMIT, DIAL_LIMIT, TrackerLink, TrackerLost
-from tunefleet.tracker.explain import STEP
-from tunefleet.tracker.messages import (
+from tunefleet.rpc.messages import (
     Answer,
     Code,
     Fault,
@@ -34,6 +31,9 @@ from tunefleet.tracker.messages import (
     Revocation,
     Waiting,
 )
+from tunefleet.rpc.refusals import STEP
+from tunefleet.rpc.route import BoardFailed, open_granted
+from tunefleet.rpc.tracker_link import ANSWER_LIMIT, DIAL_LIMIT, TrackerLink, TrackerLost
 
 if TYPE_CHECKING:
     from tunefleet.rpc.session import Session

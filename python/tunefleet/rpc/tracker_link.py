@@ -10,8 +10,8 @@ import msgspec
 
 from tunefleet.errors import DeviceUnavailable
 from tunefleet.rpc.address import describe_failure, dial, is_loopback, join_address
+from tunefleet.rpc.messages import SERVER_MAGIC, TRACKER_MAGIC, Code, frame
 from tunefleet.rpc.token import Token, nonce, prove
-from tunefleet.tracker.messages import SERVER_MAGIC, TRACKER_MAGIC, Code, frame
 
 DIAL_LIMIT = 1.5
 ANSWER_LIMIT = 8.0  # Our tracker speaks to a waiter every 2 s.

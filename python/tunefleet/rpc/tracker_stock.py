@@ -6,8 +6,8 @@ import msgspec
 
 from tunefleet.board import Board
 from tunefleet.rpc.address import join_address
-from tunefleet.tracker import explain
-from tunefleet.tracker.messages import BoardStatus, FleetStatus, Refusal, Request, Waiting
+from tunefleet.rpc.messages import BoardStatus, FleetStatus, Refusal, Request, Waiting
+from tunefleet.rpc.refusals import listing, unknown_key
 
 
 class Summary(msgspec.Struct):
@@ -48,8 +48,8 @@ def diagnose(request: Request, summary: Summary) -> Waiting | Refusal:
     boards = status(summary).boards
     ours = [board for board in boards if board.key == request.key]
     if not ours:
-        return explain.absent(request.key, [], sorted({board.key for board in boards}), 0)
-    names = explain.listing((board.name for board in ours), len(ours), ", ")
+        return unknown_key(request.key, sorted({board.key for board in boards}))
+    names = listing((board.name for board in ours), len(ours), ", ")
     reason = (
         f"no board of '{request.key}' is free ({names}); a stock tracker does not say who has it"
     )

@@ -1,24 +1,14 @@
 """The words for why a request is refused, or is waiting."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-
-from tunefleet.tracker.messages import Refusal, Request, Waiting
+from tunefleet.rpc.messages import Refusal, Request, Waiting
+from tunefleet.rpc.refusals import STEP, how_to_join, listing, unknown_key
 from tunefleet.tracker.state import Entry, State
-
-STEP = "asking the tracker for a board"
-MOST_LISTED = 6
 
 
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def listing(items: Iterable[str], count: int, separator: str = "; ") -> str:
-    shown = [item for _, item in zip(range(MOST_LISTED), items, strict=False)]
-    return separator.join(shown + [f"and {count - len(shown)} more"] * (count > len(shown)))
 
 
 def condition(entry: Entry, now: float) -> str:
@@ -57,18 +47,7 @@ def unsuitable(request: Request, present: list[Entry]) -> Refusal:
 
 
 def absent(key: str, gone: list[Entry], keys: list[str], now: float) -> Refusal:
-    fix = (
-        f"on the board, run `tunefleet server --tracker HOST:PORT --key {key}` and read its output"
-    )
-    if gone:
-        left = listing((condition(entry, now) for entry in gone), len(gone))
-        return Refusal(STEP, f"every board of '{key}' has left: {left}", fix)
-    if not keys:
-        return Refusal(STEP, f"no board has the key '{key}', or any other: none has joined", fix)
-    close = get_close_matches(key, keys, 1)
-    known = listing((f"'{name}'" for name in dict.fromkeys(close + sorted(keys))), len(keys), ", ")
-    return Refusal(
-        STEP,
-        f"no board has the key '{key}'. Known keys: {known}",
-        (f"did you mean '{close[0]}'? If not, " if close else "use a known key; or, ") + fix,
-    )
+    if not gone:
+        return unknown_key(key, keys)
+    left = listing((condition(entry, now) for entry in gone), len(gone))
+    return Refusal(STEP, f"every board of '{key}' has left: {left}", how_to_join(key))

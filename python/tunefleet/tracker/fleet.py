@@ -4,9 +4,7 @@ from collections import deque
 from itertools import count
 
 from tunefleet.rpc.address import is_loopback
-from tunefleet.rpc.token import prove
-from tunefleet.tracker import explain
-from tunefleet.tracker.messages import (
+from tunefleet.rpc.messages import (
     Answer,
     Grant,
     Holder,
@@ -16,6 +14,8 @@ from tunefleet.tracker.messages import (
     Waiting,
     frame,
 )
+from tunefleet.rpc.token import prove
+from tunefleet.tracker import explain
 from tunefleet.tracker.pool import Pool
 from tunefleet.tracker.state import Action, Close, Entry, Peer, Reset, Say, Send, State, Waiter
 

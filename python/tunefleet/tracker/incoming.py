@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from tunefleet.tracker import messages
-from tunefleet.tracker.messages import Code, Port, Word
+from tunefleet.rpc import messages
+from tunefleet.rpc.messages import Code, Port, Word
 
 
 class Message(Struct, array_like=True):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 
-from tunefleet.tracker.messages import Holder, Needs, Request
+from tunefleet.rpc.messages import Holder, Needs, Request
 from tunefleet.tracker.state import Entry, State, Waiter
 
 # What a run keeps its board for while an equal has none. Changing hands costs an upload of the

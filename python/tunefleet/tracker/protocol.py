@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
+from tunefleet.rpc import messages
+from tunefleet.rpc.messages import Answer, Holder, Refusal, Request
 from tunefleet.rpc.token import nonce, prove
-from tunefleet.tracker import incoming, messages, summary
+from tunefleet.tracker import incoming, summary
 from tunefleet.tracker.fleet import Fleet
-from tunefleet.tracker.messages import Answer, Holder, Refusal, Request
 from tunefleet.tracker.relay import Relay
 from tunefleet.tracker.roster import Roster
 from tunefleet.tracker.state import Action, Entry, Peer, Send, State

@@ -3,9 +3,9 @@
 The client begins TVM's server handshake on the tracker's port, so stock clients can be relayed too.
 """
 
+from tunefleet.rpc.messages import KEY_MISMATCH, SERVER_MAGIC, TRACKER_MAGIC
 from tunefleet.rpc.token import nonce
 from tunefleet.tracker.fleet import Fleet
-from tunefleet.tracker.messages import KEY_MISMATCH, SERVER_MAGIC, TRACKER_MAGIC
 from tunefleet.tracker.state import Peer, Send, Splice
 
 MAX_LINE = 1024

@@ -7,8 +7,8 @@ import msgspec
 
 from tunefleet.errors import UsageError
 from tunefleet.rpc.address import join_address, split_address
+from tunefleet.rpc.messages import Holder, Registration, Report
 from tunefleet.tracker.fleet import Fleet
-from tunefleet.tracker.messages import Holder, Registration, Report
 from tunefleet.tracker.state import Entry, Peer, Probe, Reset, Say, State, StockServer
 
 SILENCE_LIMIT = 7.0  # Servers report every 2 s.

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from tunefleet.errors import SetupError
 from tunefleet.rpc.address import describe_failure, join_address
-from tunefleet.tracker.messages import SERVER_MAGIC, sized
+from tunefleet.rpc.messages import SERVER_MAGIC, sized
 from tunefleet.tracker.protocol import Tracker
 from tunefleet.tracker.state import Close, Entry, Peer, Probe, Reset, Send, Splice
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from tunefleet.board import Board
 from tunefleet.rpc.address import join_address
+from tunefleet.rpc.messages import Holder, Request
 from tunefleet.tracker.health import Health
-from tunefleet.tracker.messages import Holder, Request
 
 
 @dataclass(eq=False, slots=True)
@@ -103,7 +103,7 @@ class Close(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Try the board's address with this key, and call `Fleet.probed`."""
+    """Try the board's address with this key, and call `Tracker.probed`."""
 
     entry: Entry
     key: str

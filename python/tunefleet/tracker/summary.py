@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from tunefleet.rpc.messages import BoardStatus, Event, FleetStatus, WaiterStatus
 from tunefleet.tracker.fleet import Fleet
-from tunefleet.tracker.messages import BoardStatus, Event, FleetStatus, WaiterStatus
 from tunefleet.tracker.state import Entry, State
 
 
