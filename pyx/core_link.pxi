@@ -58,6 +58,9 @@ cdef class Link:
     def start_heartbeat(self):
         self.check(tf_link_start_heartbeat(&self.link))
 
+    def longest_stop(self):
+        return tf_link_longest_stop(&self.link)
+
     def fileno(self):
         return self.link.fd
 

@@ -40,7 +40,9 @@ static int check_limits(tf_link *link) {
   if (link->interrupted && link->interrupted(link->context, &link->error)) return broke(link, NULL);
   double now = tf_now();
   if (link->deadline && now > link->deadline) return broke(link, "no answer within the time limit");
-  if (link->silence_limit && now - link->heard_at > link->silence_limit) {
+  /* Bytes that wait to be read mean that it was we who were stopped. */
+  if (link->silence_limit && now - link->heard_at > link->silence_limit &&
+      !poll(&(struct pollfd){link->fd, POLLIN, 0}, 1, 0)) {
     tf_fail(&link->error, "no heartbeat for %.0f s: the peer is frozen or the link is down",
             link->silence_limit);
     return broke(link, NULL);
@@ -185,6 +187,26 @@ static void send_heartbeat(tf_link *link) {
   pthread_mutex_unlock(&link->writing);
 }
 
+/* Unlike tf_now, it runs on while the machine sleeps. */
+static double time_since_boot(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static double longest_gap(const tf_link *link) {
+  double gap = time_since_boot() - link->beat_at;
+  return gap > link->longest_gap ? gap : link->longest_gap;
+}
+
+double tf_link_longest_stop(tf_link *link) {
+  if (!link->beating || link->owner != getpid()) return 0;
+  pthread_mutex_lock(&link->resting);
+  double gap = longest_gap(link);
+  pthread_mutex_unlock(&link->resting);
+  return gap;
+}
+
 static void *beat(void *context) {
   tf_link *link = context;
   pthread_mutex_lock(&link->resting);
@@ -193,6 +215,8 @@ static void *beat(void *context) {
     clock_gettime(CLOCK_MONOTONIC, &next);
     next.tv_sec++;
     if (pthread_cond_timedwait(&link->woken, &link->resting, &next)) send_heartbeat(link);
+    link->longest_gap = longest_gap(link);
+    link->beat_at = time_since_boot();
   }
   pthread_mutex_unlock(&link->resting);
   return NULL;
@@ -210,6 +234,7 @@ int tf_link_start_heartbeat(tf_link *link) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   link->beating = 1;
+  link->beat_at = time_since_boot();
   int failed = pthread_create(&link->heart, NULL, beat, link);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   if (failed) link->beating = 0;

@@ -34,6 +34,7 @@ typedef struct {
   pthread_mutex_t writing;
   size_t owed; /* the rest of a heartbeat that was sent in part */
   int beating;
+  double beat_at, longest_gap;
   pthread_t heart;
   pthread_mutex_t resting;
   pthread_cond_t woken;
@@ -44,6 +45,9 @@ void tf_link_open(tf_link *link, int fd);
 
 /* Starts a thread that sends an empty packet every second. */
 int tf_link_start_heartbeat(tf_link *link);
+
+/* The most seconds between two of our heartbeats, which shows that this process was stopped. */
+double tf_link_longest_stop(tf_link *link);
 
 /* Sends one packet, whose body is `head` and then `tail`. */
 int tf_link_send(tf_link *link, int32_t code, tf_span head, tf_span tail);

@@ -9,7 +9,7 @@ import pytest
 
 from support import ROOT
 from support.fleet import until
-from support.fleet_tasks import job, runner_on
+from support.fleet_tasks import SPIN, job, runner_on
 from support.relay import Relay
 from tunefleet.errors import SessionClosed
 from tunefleet.rpc import connect
@@ -17,16 +17,15 @@ from tunefleet.rpc import connect
 TUNER = """
 import sys; sys.path.insert(0, {tests!r})
 import tunefleet
-from support.fleet_tasks import SPIN, task
-runner = tunefleet.RPCRunner("k", "127.0.0.1", {port}, timeout=600)
-tunefleet.tune(task(SPIN), runner=runner)
+from support.fleet_tasks import task
+runner = tunefleet.RPCRunner({key!r}, "127.0.0.1", {port}, timeout=600)
+tunefleet.tune(task({action!r}), runner=runner)
 """
 
 
-def start_tuner(fleet):
-    return fleet.spawn(
-        sys.executable, "-c", TUNER.format(tests=str(ROOT / "tests"), port=fleet.port)
-    )
+def start_tuner(fleet, key="k", action=SPIN):
+    script = TUNER.format(tests=str(ROOT / "tests"), port=fleet.port, key=key, action=action)
+    return fleet.spawn(sys.executable, "-c", script)
 
 
 def test_a_holder_killed_in_mid_kernel_frees_the_board_and_leaves_nothing(fleet, tmp_path):
@@ -50,6 +49,10 @@ def test_whatever_falls_silent_is_noticed_and_comes_back(fleet, tmp_path):
     idle, held = fleet.server("idle"), fleet.server("held")
     working = fleet.server("k", MARK=str(mark))
     holder, runner = fleet.hold("held"), runner_on(fleet)
+    begun, go_on = tmp_path / "begun", tmp_path / "go_on"
+    innocent = fleet.server("paused", MARK=str(begun))
+    paused = start_tuner(fleet, "paused", f'while (access("{go_on}", F_OK)) usleep(10000)')
+    until(begun.exists, 60, lambda: paused.output)
     with (
         Relay(fleet.port) as uplink,
         Relay(fleet.server("cut").port) as path,
@@ -61,7 +64,7 @@ def test_whatever_falls_silent_is_noticed_and_comes_back(fleet, tmp_path):
         cut_off = connect(fleet.host, path.port, "cut")
         trial = threads.submit(pool.run, [job(runner, "usleep(300000)")])
         until(mark.exists)
-        for process in working, idle, holder:
+        for process in working, idle, holder, paused:
             process.freeze()
         uplink.stall()
         path.stall()
@@ -75,6 +78,13 @@ def test_whatever_falls_silent_is_noticed_and_comes_back(fleet, tmp_path):
         fleet.wait_for(held, "free")
         until(lambda: fleet.status().queue_info["cut"]["free"])
         assert mute.recv(1) == b""
+
+        fleet.wait_for(innocent, "free")
+        go_on.touch()
+        paused.thaw()
+        assert paused.popen.wait(30) == 0, paused.output
+        assert "this process was stopped for" in paused.output
+        assert not [fault for fault in fleet.status().faults if innocent.name in fault.text]
 
         uplink.resume()
         path.resume()

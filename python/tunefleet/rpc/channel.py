@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from tunefleet import _core
 from tunefleet.errors import RemoteError, SessionClosed, UsageError
+from tunefleet.rpc.messages import REVOKED
 
 _FAREWELLS = ("SessionClosed: ", "RPCSessionTimeoutError: ")
 _MAX_UNANSWERED = 256  # A stock server stops reading while we leave its replies unread.
@@ -171,6 +172,8 @@ class Channel:
         return values
 
     def _fail(self, why: str) -> NoReturn:
+        if (stop := self.link.longest_stop()) > _core.SILENCE_LIMIT:
+            why = f"the server {REVOKED}, since this process was stopped for {stop:.0f} s"
         self.close(why)
         raise SessionClosed(
             f"the session with {self.peer} has ended",
