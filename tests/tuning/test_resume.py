@@ -87,6 +87,24 @@ def test_another_shapes_winner_is_tried_first(tmp_path):
     assert result.best.config["x"].val == 29
 
 
+def test_a_warm_start_learns_from_the_nearest_of_many_shapes(tmp_path):
+    @tunefleet.template("shapes")
+    def shapes(cfg, size):
+        cfg.define_knob("x", list(range(40)))
+        return doubler()
+
+    def logged(size, x):
+        task = shapes.task(size)
+        config = task.space.get(x)
+        return records.Record("llvm", task.name, task.args, config, tunefleet.Status.OK, 1e-3)
+
+    with records.Log(tmp_path / "old") as log:
+        for x, size in enumerate([1, 2, 4, 8, 16, 1024, 32, 64]):
+            log.append(logged(size, x))
+    result = tune(shapes.task(1000), trials=1, tuner="auto", warm_start=tmp_path / "old")
+    assert result.best.config["x"].val == 5
+
+
 def version(scales, factor=2):
     """Configuration 0 is slow. Each multiplies by its scale, and should by `factor`."""
 

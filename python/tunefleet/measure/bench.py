@@ -25,7 +25,7 @@ MEASURE_VERSION = 1
 _VERDICTS = list(Status)  # In the order of the server's codes, which two faults follow.
 _DEVICE_FAULT, _SETUP_FAULT = 7, 8
 _INPUT, _SCALAR, _OUTPUT, _INOUT = range(4)
-_IDLE_BYTES = 64 << 20  # Of other workloads, that a device is asked to keep.
+_IDLE_BYTES, _IDLE_ARRAYS = 64 << 20, 128  # Of other workloads, that a device is asked to keep.
 _PIPELINE_SECONDS, _MAX_DEPTH = 5e-3, 8
 
 
@@ -93,7 +93,9 @@ class NativeBench(Bench):
         if code == _SETUP_FAULT:
             raise SetupError(f"{self.board.name} cannot run this task: {message}")
         # A deep pipeline hides the round trip, but its trials cannot learn from each other.
-        self.depth = max(1, min(_MAX_DEPTH, int(_PIPELINE_SECONDS / max(seconds, 1e-6))))
+        # A GPU's trial starts by compiling or loading, so one more may wait behind it.
+        least = 2 if self.device.kind in ("opencl", "cuda") else 1
+        self.depth = max(least, min(_MAX_DEPTH, int(_PIPELINE_SECONDS / max(seconds, 1e-6))))
         outputs = zip(fields[10:], job.workload.kernel.outputs, strict=False)
         return Measurement(
             job,
@@ -122,8 +124,8 @@ class NativeBench(Bench):
         needed = {each.slot or each for each in (*workload.operands, *workload.expected) if each}
         idle = [operand for operand in self._resident if operand not in needed]
         total = sum(operand.tensor.nbytes for operand in idle)
-        for operand in idle:
-            if total > _IDLE_BYTES:
+        for at, operand in enumerate(idle):
+            if total > _IDLE_BYTES or len(idle) - at > _IDLE_ARRAYS:
                 total -= self._resident.pop(operand).nbytes
 
     def _stage(self, workload: Workload) -> bytes:

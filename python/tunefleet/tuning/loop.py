@@ -51,6 +51,7 @@ class Loop:
     ) -> None:
         self.standings, self.pool, self.builder, self.policy = standings, pool, builder, policy
         self._budget, self._takes_turns, self._emit = budget, takes_turns, emit
+        self._learns = any(standing.tuner.learns for standing in standings)
         self._positions = {standing: at for at, standing in enumerate(standings)}
         self._scheduler = Scheduler(
             weights,
@@ -66,6 +67,7 @@ class Loop:
         self._asked = self._finished = 0
         self._deadline = time.monotonic() + budget.seconds
         self._is_stopped = False
+        self._has_built = True  # Whether any of the last batch needed a compiler.
         for at, standing in enumerate(standings):
             for trial in standing.result().trials:
                 self._asked += 1
@@ -88,6 +90,7 @@ class Loop:
         return self._is_stopped or time.monotonic() > self._deadline
 
     def _build_all_then_measure(self) -> None:
+        self._has_built = not all(each.build and each.build.done() for each in self._building)
         while self._building and not self._must_stop():
             build = self._building[0].build
             if build and (build.done() or wait([build], 0.1).done):
@@ -107,17 +110,20 @@ class Loop:
             wait([each.build for each in self._building if each.build], 0.1, FIRST_COMPLETED)
 
     def _propose(self) -> None:
-        learns = any(standing.tuner.learns for standing in self.standings)
+        learns = self._learns
         ahead = max(AHEAD if learns else AHEAD_BLIND, (2 if learns else 4) * self.builder.jobs)
         grown = self._finished // (EARLY if learns else 1)
-        ahead = min(ahead, max(2 * self.builder.jobs, 4, grown))
+        if learns or self._has_built:  # With nothing to build, a long batch wastes nothing.
+            ahead = min(ahead, max(2 * self.builder.jobs, 4, grown))
         if not self._takes_turns:
             ahead = max(ahead, 2 * (self.pool.room + len(self._running)))
         room = ahead - len(self._building) - len(self._ready) - len(self._running)
         if room < ahead // 4 and (self._building or self._ready):
             return  # A plan for several costs a tuner little more than a plan for one.
         while (left := min(room, self._budget.trials - self._asked)) > 0 and not self._is_stopped:
-            at = self._scheduler.choose({at: s.pending for s, at in self._positions.items()})
+            at = self._scheduler.choose(
+                {at: s.pending for s, at in self._positions.items() if s.pending}
+            )
             if at is None:
                 return
             standing = self.standings[at]

@@ -2,32 +2,29 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from tunefleet.kernels.base import Kernel
 from tunefleet.measure.policy import Policy
-from tunefleet.records import Record, group_of
+from tunefleet.records import Record
+from tunefleet.search.history import Archive
 from tunefleet.space import Config
 from tunefleet.status import Status
 from tunefleet.tuning.standing import Standing
 from tunefleet.tuning.verdicts import Failures
 
-MAX_SOURCES = 64  # Groups of records, newest first, that a warm start looks through.
-
 logger = logging.getLogger("tunefleet")
 
 
 def resume(standing: Standing, logged: Iterable[Record], policy: Policy) -> list[Record]:
-    """Adds the records that still hold to `standing`, and returns them."""
+    """Adds those of the task's records that still hold to `standing`, and returns them."""
     task = standing.task
     histories: defaultdict[int, list[Record]] = defaultdict(list)
     final: Record | None = None
     stale: dict[Config, str] = {}
     for record in logged:
-        if record.args != task.args:
-            continue
         index = task.space.index_of(record.config)
         if reason := _mismatch(standing, record, index):
             stale[record.config] = reason
@@ -94,14 +91,13 @@ def _would_give_up(kernel: Kernel, kept: Sequence[Record]) -> bool:
     return failures.is_hopeless or all(record.status is Status.BUILD_ERROR for record in kept)
 
 
-def warm_start(standing: Standing, sources: Iterable[Record]) -> None:
-    """Tells the tuner of other shapes, devices and builds of the same template."""
-    own = standing.task.args, standing.conditions, standing.check
-    groups: defaultdict[Hashable, list[tuple[Config, float | None]]] = defaultdict(list)
-    for record in sources:
-        is_resumed = standing.resumed and (record.args, record.conditions, record.check) == own
-        if not is_resumed and not record.final:
-            cost = record.at_least if record.status is Status.PRUNED else record.cost
-            groups[group_of(record)].append((record.config, cost))
-    if groups:
-        standing.tuner.warm_start(list(groups.values())[-MAX_SOURCES:])
+def warm_start(standing: Standing, archive: Archive) -> None:
+    """Tells the tuner of the nearest other shapes, devices and builds of the same template."""
+    task = standing.task
+    own = task.args, standing.conditions, standing.check
+
+    def is_resumed(record: Record) -> bool:
+        return bool(standing.resumed) and (record.args, record.conditions, record.check) == own
+
+    if history := archive.history(task.name, task.args, is_resumed):
+        standing.tuner.warm_start(history)

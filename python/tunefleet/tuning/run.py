@@ -3,9 +3,11 @@
 import logging
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from tunefleet import records, search
 from tunefleet.build.builder import Builder
@@ -14,6 +16,7 @@ from tunefleet.errors import TuningFailed
 from tunefleet.measure.pool import Pool
 from tunefleet.measure.runners import Runner
 from tunefleet.records import Record
+from tunefleet.search.history import Archive
 from tunefleet.task import Task
 from tunefleet.tuning import resume
 from tunefleet.tuning.finals import run_final
@@ -40,8 +43,16 @@ class Run:
         self._standings: list[Standing] = []
         if not tasks:
             return {}
-        self._others = _by_name(sources, tasks)
-        self._logged = _by_name([log] if log and os.path.isfile(log) else [], tasks)
+        others = _read(sources, tasks)
+        logged = _read([log] if log and os.path.isfile(log) else [], tasks)
+        self._logged: defaultdict[tuple[Any, ...], list[Record]] = defaultdict(list)
+        for record in logged:
+            self._logged[record.task, record.args].append(record)
+        # A log's other shapes help a tuner that learns, but would reorder a grid unasked.
+        self._archives = {
+            learns: Archive(record for record in found if not record.final)
+            for learns, found in ((True, logged + others), (False, others))
+        }
         with ExitStack() as stack:
             self._log = stack.enter_context(records.Log(log)) if log else None
             total = min(budget.trials, sum(_most_trials(task) for task in tasks))
@@ -50,11 +61,12 @@ class Run:
             stack.push(self._end)
             for kind in dict.fromkeys(task.device for task in tasks):
                 group = {task: weight for task, weight in tasks.items() if task.device == kind}
-                share = len(group) / len(tasks)
-                trials = budget.trials * share // 1 if budget.trials < math.inf else math.inf
-                self._tune_kind(
-                    kind, group, Budget(trials, budget.seconds * share, budget.patience)
-                )
+                done = [each.result() for each in self._standings]
+                trials = budget.trials - sum(len(result.trials) for result in done)
+                if trials < math.inf:
+                    trials = max(trials, 0) * len(group) // (len(tasks) - len(done))
+                seconds = budget.seconds * len(group) / len(tasks)
+                self._tune_kind(kind, group, Budget(trials, seconds, budget.patience))
         results = {standing.task: standing.result() for standing in self._standings}
         if all(standing.failures.is_hopeless for standing in self._standings):
             failure = TuningFailed(f"stopped early. {self._standings[0].result()}")
@@ -96,12 +108,12 @@ class Run:
             tuner = own or search.create(tuner, task.space, self.seed)
         standing = Standing(task, tuner, pool.board, pool.device, self.runner.policy)
         self._standings.append(standing)
-        for trial in resume.resume(standing, self._logged[task.name], self.runner.policy):
+        for trial in resume.resume(
+            standing, self._logged[task.name, task.args], self.runner.policy
+        ):
             for observer in self.observers:
                 observer.resumed(task, trial)
-        # A log's other shapes help a tuner that learns, but would reorder a grid unasked.
-        neighbours = self._logged[task.name] if tuner.learns else []
-        resume.warm_start(standing, [*neighbours, *self._others[task.name]])
+        standing.before_asking = lambda: resume.warm_start(standing, self._archives[tuner.learns])
         return standing
 
     def _emit(self, standing: Standing, trial: Record) -> bool:
@@ -129,14 +141,10 @@ class Run:
             observer.end(results, interrupted=kind is KeyboardInterrupt)
 
 
-def _by_name(logs: Iterable[Path], tasks: Iterable[Task]) -> dict[str, list[Record]]:
-    found: dict[str, list[Record]] = {task.name: [] for task in tasks}
-    only = next(iter(found)) if len(found) == 1 else None
-    for log in logs:
-        for record in records.read(log, task=only):
-            if record.task in found:
-                found[record.task].append(record)
-    return found
+def _read(logs: Iterable[Path], tasks: Iterable[Task]) -> list[Record]:
+    names = {task.name for task in tasks}
+    only = next(iter(names)) if len(names) == 1 else None
+    return [each for log in logs for each in records.read(log, task=only) if each.task in names]
 
 
 def _most_trials(task: Task) -> int:

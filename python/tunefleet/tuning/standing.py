@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,6 +67,7 @@ class Standing:
         self.fastest: dict[int, float] = {}  # A new trial's least sample, which noise spares most.
         self.votes: dict[Workload, Consensus] = {}
         self.is_spent = False
+        self.before_asking: Callable[[], None] | None = None  # Work that a finished task is spared.
         self._scout = RandomTuner(task.space, tuner.seed)
         self._has_throttled = False
         self._warnings: set[str] = set()
@@ -80,6 +81,9 @@ class Standing:
 
     def ask(self, count: int) -> list[Candidate]:
         started = time.perf_counter()
+        prepare, self.before_asking = self.before_asking, None
+        if prepare:
+            prepare()
         if self.failures.is_suspicious:  # The tuner may only be stuck in one bad corner.
             self._scout.seen |= self.tuner.seen
             configs = self._scout.ask(count)
