@@ -10,9 +10,11 @@ import pytest
 from support.native import call, open_library
 from tunefleet.build import precompiled
 from tunefleet.build.cpu import host
+from tunefleet.build.process import Workshop
 from tunefleet.errors import BuildError, SetupError, UsageError
 from tunefleet.kernels.arguments import Scalar, Tensor
 from tunefleet.kernels.c import CKernel
+from tunefleet.kernels.gpu import OpenCLKernel
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
 each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
@@ -160,3 +162,45 @@ def test_a_missing_or_broken_compiler_is_a_setup_error(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", "false")
     with pytest.raises(SetupError, match="does not work"):
         kernel("").recipe(host())
+
+
+@each_compiler
+def test_each_library_that_a_kernel_calls_is_linked_by_the_shortest_way(compiler, monkeypatch):
+    """The linker alone does for libc, and gives the versions that the compiler's link would."""
+    commands, run = [], Workshop.run
+    monkeypatch.setattr(Workshop, "run", lambda *given: commands.append(given[1]) or run(*given))
+    source = "#include <math.h>\n#include <stdlib.h>\nvoid f(float *y) { *y = VALUE; }"
+    for value, is_direct in [('atoi(getenv("?") ?: "7")', True), ("cbrt(atoi(N))", False)]:
+        made = kernel(
+            source, defines={"VALUE": value, "N": '"343"'}, flags="-fno-builtin", compiler=compiler
+        )
+        binary = made.recipe(host()).build(60).binary
+        assert ("-Bsymbolic" in commands[-1]) == is_direct
+        assert b"GLIBC_2" in binary and call(made, binary=binary) == 7
+
+
+def test_a_latin_1_comment_is_no_obstacle(tmp_path):
+    (tmp_path / "k.c").write_bytes(b"/* Gr\xf6\xdfe */ void f(float *y) { *y = sizeof '\xe9'; }")
+    assert call(kernel(tmp_path / "k.c")) == 4
+
+
+@pytest.mark.parametrize(
+    ("make", "says"),
+    [
+        (lambda: kernel("", define={}), r"CKernel has no keyword define=; did you mean defines=\?"),
+        (lambda: kernel("", grid=1), "no keyword grid=; it takes source, entry, .*, atol$"),
+        (lambda: OpenCLKernel("", "f", globalsize=1), "did you mean global_size="),
+        (lambda: OpenCLKernel("", "f", global_size=1, include_dirs=3), "include_dirs="),
+        (lambda: kernel("", compiler=["ccache", "gcc"]), "compiler= is one command"),
+        (lambda: kernel("", rtol="1e-3"), "rtol= must be finite"),
+        (lambda: kernel("", flop="3"), "flop= must be finite"),
+        (lambda: kernel(Path("/dev/zero")), "not a plain file"),
+        (lambda: kernel("", inputs=[2**40]), r"Scalar\(1099511627776, 'int32'\) cannot hold"),
+        (lambda: Tensor(3, 4), r"Tensor\(\(3, 4\)"),
+        (lambda: Tensor(3, "float"), '"float32" or "float64"'),
+        (lambda: Tensor(3, "float,32"), "the dtypes are"),
+    ],
+)
+def test_a_slip_in_a_template_names_its_fix(make, says):
+    with pytest.raises(UsageError, match=says):
+        make()

@@ -4,11 +4,13 @@ import subprocess
 
 import pytest
 
+from tunefleet.board import Device
 from tunefleet.build.cpu import host
 from tunefleet.build.export import export
 from tunefleet.errors import UsageError
 from tunefleet.kernels.arguments import Tensor
 from tunefleet.kernels.c import CKernel
+from tunefleet.kernels.gpu import OpenCLKernel
 
 MAIN = """#include "best.h"
 int main(void) { float x = 3, y; scale(&x, 2.0f, &y); return (int)y; }"""
@@ -45,3 +47,18 @@ def test_the_command_in_the_source_rebuilds_the_library(tmp_path):
     result = ctypes.c_float()
     ctypes.CDLL(library).f(ctypes.byref(result))
     assert result.value == 9
+
+
+def test_a_header_keeps_its_latin_1_bytes(tmp_path):
+    (tmp_path / "own.h").write_bytes(b"// \xa9 1999\r\n")
+    kernel = OpenCLKernel("#include <own.h>\n", "f", global_size=1, include_dirs=[tmp_path])
+    assert b"// \xa9 1999\n" in export(kernel, host(), tmp_path, "best")[0].read_bytes()
+    assert b"\xa9" in kernel.recipe(host(), Device("opencl")).cached().binary
+
+
+@pytest.mark.parametrize(("levels", "copies"), [(40, 2), (400, 1)])
+def test_headers_that_would_expand_without_end_are_refused(tmp_path, levels, copies):
+    for level in range(levels):
+        (tmp_path / f"{level}.h").write_text(f'#include "{level + 1}.h"\n' * copies)
+    with pytest.raises(UsageError, match="1000 inclusions, 100 levels"):
+        export(OpenCLKernel(tmp_path / "0.h", "f", global_size=1), host(), tmp_path, "best")

@@ -5,7 +5,7 @@ import pytest
 
 from support.fleet import Fleet
 from support.zygote import Zygote
-from tunefleet.rpc.local import SERVER
+from tunefleet.rpc.program import SERVER
 
 TRUST = ["--trust", "127.0.0.1/32"]
 

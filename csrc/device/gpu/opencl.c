@@ -183,7 +183,7 @@ static tf_status load(const tf_artifact *artifact, void **kernel, tf_error *erro
   int result = 0;
   if (!status) now.kernel = tf_cl.CreateKernel(now.program, artifact->entry, &result);
   if (result) {
-    tf_fail(error, "the source has no kernel named '%s' (%s)", artifact->entry,
+    tf_fail(error, "the source has no kernel named '%s' (%s); correct entry=", artifact->entry,
             tf_opencl_name(result));
     status = TF_BUILD_ERROR;
   }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from tunefleet.build import cache, headers, precompiled
+from tunefleet.build.diagnostics import check_compiler
 from tunefleet.build.options import Options
 from tunefleet.build.process import Workshop, workshop
 from tunefleet.build.recipe import Artifact, Recipe
@@ -15,6 +16,7 @@ from tunefleet.build.toolchain import (
     INCLUDE_VARIABLES,
     PROBE_SECONDS,
     Toolchain,
+    glibc_file,
     glibc_version,
     inspect,
     needed_glibc,
@@ -22,18 +24,14 @@ from tunefleet.build.toolchain import (
 from tunefleet.errors import BuildError, SetupError
 
 FORMAT = 1  # Part of every key: raise it when the same inputs would give another library.
-MAX_MESSAGE = 4000
 
 # At link time these add code that turns on flush-to-zero in whichever process loads the library.
 _FAST_MATH = ("-Ofast", "-ffast-math", "-funsafe-math-optimizations")
-_BROKEN_SETUP = re.compile(
-    r"No space left on device|Disk quota exceeded|(cannot|unable to) execute.*No such file"
-    r"|'omp\.h' file not found"
-    r"|Executable .* doesn't exist|cannot find '?(ld|crt\w+\.o|-lc\b|-lm\b|-lg?omp\b)"
-)
 
-# Sources that needed a library once, so that a bare link is not worth trying again.
-_need_libraries: set[int] = set()
+_DIRECT_LINK = ("-Bsymbolic", "-z", "defs", "-z", "noexecstack", "--hash-style=both")
+
+# Hashes of the direct links that failed once, and are not worth trying for the same source again.
+_failed_links: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -174,20 +172,27 @@ class CRecipe(Recipe):
         files = ["-shared", str(shop.folder / "kernel.o"), "-o", str(library)]
         debug = any(re.match("-g(?!0)", flag) for flag in self.options.compile)
         files += [] if debug else ["-s"]
-        # Most kernels call no library. Reading libc's symbols is three quarters of a link, and
-        # starting clang takes longer still.
-        linker = self.toolchain.linker
-        if linker and self.options.plain_link and hash(self.source) not in _need_libraries:
-            bare = [linker, "-Bsymbolic", "-z", "defs", "-z", "noexecstack", "--hash-style=both"]
-            if shop.run([*bare, *files], deadline)[0] == 0:
-                return library.read_bytes()
-            _need_libraries.add(hash(self.source))
+        if self._link_directly(shop, files, deadline):
+            return library.read_bytes()
         flags = [flag for flag in self.flags() if flag not in _FAST_MATH]
         if "-fopenmp" in flags and "android" in self.toolchain.target:
             flags.append("-static-openmp")  # Phones have no OpenMP library.
         command = [*self.toolchain.command, *flags, *files, "-Wl,-Bsymbolic,-z,defs"]
         check_compiler(*shop.run([*command, *self.options.linker_flags(), "-lm"], deadline))
         return library.read_bytes()
+
+    def _link_directly(self, shop: Workshop, files: list[str], deadline: float) -> bool:
+        """Most kernels call nothing, or only libc. The compiler's own link takes 2 to 15 times
+        as long, to start itself and to read its other libraries."""
+        linker = self.toolchain.linker
+        for with_libc in (False, True) if linker and self.options.plain_link else ():
+            if (attempt := hash((self.source, self.toolchain.command, with_libc))) in _failed_links:
+                continue
+            libc = [glibc_file(self.toolchain.command)] if with_libc else []
+            if all(libc) and shop.run([linker, *_DIRECT_LINK, *files, *libc], deadline)[0] == 0:
+                return True
+            _failed_links.add(attempt)
+        return False
 
 
 @dataclass(frozen=True)
@@ -215,20 +220,6 @@ class _Preprocessed(CRecipe):
 
     def _may_precompile(self) -> bool:
         return False
-
-
-def check_compiler(code: int, output: str) -> None:
-    if code == 0:
-        return
-    message = output.strip() or f"the compiler ended with status {code} and said nothing"
-    if len(message) > MAX_MESSAGE:  # Warnings must not push the first error out.
-        start = message.rfind("\n", 0, max(message.find("error:"), 0)) + 1
-        message = message[start : start + MAX_MESSAGE] + "\n[cut short]"
-    if _BROKEN_SETUP.search(message):
-        raise SetupError(
-            f"the compiler cannot work:\n{message}\nFix: install or free what it lacks"
-        )
-    raise BuildError(message)
 
 
 _text_digest = lru_cache(maxsize=64)(cache.digest)

@@ -9,8 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from tunefleet.build import cache
-from tunefleet.build.c_recipe import check_compiler
+from tunefleet.build.diagnostics import check_compiler
 from tunefleet.build.recipe import Artifact, Recipe
+from tunefleet.build.source import source_bytes
 from tunefleet.build.workers import Pool
 from tunefleet.errors import SetupError
 
@@ -125,7 +126,7 @@ class CudaRecipe(Recipe):
         cache.put(self._code_key(), artifact.entry.encode() + b"\0" + artifact.binary)
 
     def build(self, timeout: float) -> Artifact:
-        job = "build", self.nvrtc.path, self.source, self.entry, self._options()
+        job = "build", self.nvrtc.path, source_bytes(self.source), self.entry, self._options()
         reply, seconds = _pool.run(job, timeout)
         if isinstance(reply, str):
             self._fail(reply.strip())

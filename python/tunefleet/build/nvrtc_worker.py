@@ -43,11 +43,11 @@ def _fetch(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
     return buffer.raw
 
 
-def build(path: str, source: str, entry: str, options: list[str]) -> tuple[bytes, str] | str:
+def build(path: str, source: bytes, entry: str, options: list[str]) -> tuple[bytes, str] | str:
     """Machine code, or PTX for a virtual architecture, and the entry's symbol; or the errors."""
     nvrtc = _open(path)
     program, symbol = ctypes.c_void_p(), ctypes.c_char_p()
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel", 0, None, None)
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel", 0, None, None)
     try:
         nvrtc.nvrtcAddNameExpression(program, entry.encode())
         words = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))

@@ -82,12 +82,16 @@ def words(given: object, what: str) -> tuple[str, ...]:
     raise UsageError(f"{what} must be a list of strings, not {given!r}")
 
 
-def parse(flags: str | Sequence[str], include_dirs: object, libraries: object) -> Options:
+def flag_words(flags: str | Sequence[str]) -> tuple[str, ...]:
     try:
         split = shlex.split(flags) if isinstance(flags, str) else flags
     except ValueError as error:
         raise UsageError(f"cannot split flags={flags!r}: {error}") from None
-    given = words(split, "flags="), words(include_dirs, "include_dirs=")
+    return words(split, "flags=")
+
+
+def parse(flags: str | Sequence[str], include_dirs: object, libraries: object) -> Options:
+    given = flag_words(flags), words(include_dirs, "include_dirs=")
     named = words(libraries, "libraries=")
     return _parse(*given, named, os.getcwd() if any((*given, named)) else "")
 

@@ -8,7 +8,7 @@ from threading import Event
 
 from tunefleet.board import Board
 from tunefleet.build import cpu, process, toolchain
-from tunefleet.build.c_recipe import check_compiler
+from tunefleet.build.diagnostics import check_compiler
 from tunefleet.errors import BuildError, SetupError, UsageError
 
 OLDEST_GLIBC = "glibc 2.27"  # Ubuntu 18.04's, which PYNQ 2.4 to 2.6 and the Jetson Nano have.

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from tunefleet.build.cache import digest
 from tunefleet.errors import UsageError
 
 MAX_SOURCE_BYTES = 64 << 20
+MAX_INCLUSIONS = 1000  # Headers that include each other can double the count at every level.
+MAX_NESTING = 100
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?", re.ASCII)
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b[ \t]*(\"[^\"\n]+\"|<[^>\n]+>|\w+)", re.MULTILINE)
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
@@ -28,16 +31,22 @@ def read_source(source: str | os.PathLike[str]) -> str:
         raise UsageError(f"a kernel's source is a string or a Path, not {type(source).__name__}")
     path = Path(source)
     try:
-        if path.stat().st_size > MAX_SOURCE_BYTES:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UsageError(f"the kernel's source {path} is not a plain file")
+        if status.st_size > MAX_SOURCE_BYTES:
             raise UsageError(f"{path} is larger than a source may be, {MAX_SOURCE_BYTES >> 20} MiB")
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text("utf-8-sig", "surrogateescape")
     except OSError as error:
         raise UsageError(f"cannot read the kernel's source {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
     if "\0" in text:
         raise UsageError(f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
     return text
+
+
+def source_bytes(text: str) -> bytes:
+    """Bytes that were not UTF-8, as in a Latin-1 comment, come back as they were."""
+    return text.encode("utf-8", "surrogateescape")
 
 
 def macro_texts(defines: Mapping[str, object] | None) -> dict[str, str]:
@@ -60,7 +69,7 @@ def _macro_text(name: object, value: object) -> str:
     if isinstance(value, str) and "\0" not in value:
         return " ".join(value.splitlines())
     raise UsageError(
-        f"the macro {name} must be a number or a string, not {value!r}; "
+        f"the macro {name} must be a number or a string, not the {type(value).__name__} {value!r}; "
         'from a knob, take cfg["name"].val or cfg["name"].size[-1]'
     )
 
@@ -82,6 +91,7 @@ class Inliner:
         self.defines = defines
         self.numbered = numbered
         self.originals: set[str] = set()  # The real path of each file that went in.
+        self._inclusions = self._characters = 0
 
     def expand(self, text: str, path: str, parents: tuple[str, ...] = ()) -> str:
         def header(directive: re.Match[str]) -> str:
@@ -93,12 +103,25 @@ class Inliner:
             real = os.path.realpath(found)
             if real in parents:
                 return ""
-            inner = self.expand(read_source(Path(found)), found, (*parents, real))
+            inner = self.expand(self._read(found, len(parents)), found, (*parents, real))
             return _guarded(inner, found) + self._mark(text.count("\n", 0, directive.end()), path)
 
         if path:
             self.originals.add(os.path.realpath(path))
         return self._mark(0, path) + (_INCLUDE.sub(header, text) if "include" in text else text)
+
+    def _read(self, path: str, depth: int) -> str:
+        text = read_source(Path(path))
+        self._inclusions += 1
+        self._characters += len(text)
+        is_too_much = self._inclusions > MAX_INCLUSIONS or self._characters > MAX_SOURCE_BYTES
+        if is_too_much or depth >= MAX_NESTING:
+            raise UsageError(
+                f"at {path}, the headers pass {MAX_INCLUSIONS} inclusions, {MAX_NESTING} levels or "
+                f"{MAX_SOURCE_BYTES >> 20} MiB. Each #include is replaced by its file, guarded or "
+                "not.\nFix: include each header once, from the kernel's own file"
+            )
+        return text
 
     def _mark(self, lines_before: int, path: str) -> str:
         name = json.dumps(os.path.basename(path) or "kernel")

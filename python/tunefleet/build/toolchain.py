@@ -202,6 +202,13 @@ def inspect(command: Command) -> Toolchain:
     )
 
 
+@lru_cache(maxsize=16)
+def glibc_file(command: Command) -> str:
+    """The shared glibc that a compiler links against; empty if it has another C library."""
+    code, name = _ask([*command, "-print-file-name=libc.so.6"])
+    return "" if code or not os.path.isabs(name) else name.strip()
+
+
 def _linker(command: Command) -> str:
     code, name = _ask([*command, "-print-prog-name=ld"])
     return "" if code else shutil.which(name.strip()) or ""

@@ -26,14 +26,24 @@ DTYPES = {
 }
 
 
-@lru_cache(maxsize=256)
 def resolve_dtype(dtype: Any) -> tuple[np.dtype[Any], str]:
     """The NumPy dtype and its name, if tunefleet supports it."""
+    if dtype is None or isinstance(dtype, int | list | dict):
+        raise UsageError(f'{dtype!r} is not a dtype; write as in Tensor((3, 4), "float32")')
+    return _resolve_dtype(dtype)
+
+
+@lru_cache(maxsize=256)
+def _resolve_dtype(dtype: Any) -> tuple[np.dtype[Any], str]:
+    if isinstance(dtype, str) and dtype in ("float", "int", "uint"):
+        raise UsageError(
+            f'{dtype!r} has 32 bits in C and 64 in NumPy; write "{dtype}32" or "{dtype}64"'
+        )
     if isinstance(dtype, str) and dtype == "bfloat16":
         require("ml_dtypes", "bfloat16")
     try:
         resolved = np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         resolved = None
     if resolved is None or resolved.name not in DTYPES or not resolved.isnative:
         raise UsageError(f"unsupported dtype {dtype!r}; the dtypes are {', '.join(DTYPES)}")
@@ -96,6 +106,7 @@ class Scalar(Tensor):
             dtype = plain or getattr(value, "dtype", None)
             if dtype is None:
                 raise UsageError(f"a scalar must be a number, not {value!r}")
+        self.value = np.asarray(value)  # For the message, if it does not fit.
         super().__init__((), dtype, value)
         if self.dtype_name in ("float16", "bfloat16"):
             raise UsageError(f"C has no portable {self.dtype_name} scalar; pass a float32")

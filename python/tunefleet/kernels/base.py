@@ -1,5 +1,7 @@
 """What a template returns: code for one kind of device, and how to check it."""
 
+import difflib
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunefleet.board import Board, Device
+from tunefleet.build.export import Standalone
 from tunefleet.build.recipe import Recipe
 from tunefleet.errors import UsageError
 from tunefleet.kernels.arguments import Scalar, Tensor
@@ -34,7 +37,10 @@ class Kernel(ABC):
         flop: float = 0,
         rtol: float | None = None,
         atol: float | None = None,
+        **unknown: object,
     ) -> None:
+        for keyword in unknown:
+            raise _unknown_keyword(type(self), keyword)
         for name, given in (("inputs", inputs), ("outputs", outputs)):
             if not isinstance(given, Iterable) or isinstance(given, np.ndarray | dict):
                 raise UsageError(f"{name}= must be a list, even of one tensor")
@@ -53,12 +59,22 @@ class Kernel(ABC):
             raise UsageError("reference= must be a function from the inputs to the outputs")
         if reference is not None and not self.outputs:
             raise UsageError("reference= has nothing to check: list the kernel's outputs=")
-        if not all(limit is None or 0 <= limit < np.inf for limit in (rtol, atol)):
-            raise UsageError("rtol and atol must be finite and not negative")
+        for name, number in (("flop", flop), ("rtol", rtol), ("atol", atol)):
+            if not (number is None or (hasattr(number, "__float__") and 0 <= number < np.inf)):
+                raise UsageError(f"{name}= must be finite and not negative, not {number!r}")
 
     @property
     def arguments(self) -> list[Tensor]:
         return self.inputs + self.outputs
+
+    @property
+    def named_arguments(self) -> dict[str, Tensor]:
+        groups = ("input", self.inputs), ("output", self.outputs)
+        return {f"{role}_{at}": each for role, group in groups for at, each in enumerate(group)}
+
+    def standalone(self, board: Board, name: str) -> Standalone:
+        """The files that `export` writes."""
+        raise UsageError(f"C, OpenCL and CUDA can be exported, but not a {type(self).__name__}")
 
     @abstractmethod
     def recipe(self, board: Board, device: Device) -> Recipe:
@@ -67,6 +83,20 @@ class Kernel(ABC):
         Raises SetupError if nothing here can build for that board, and InvalidConfig if the
         kernel exceeds the device's limits.
         """
+
+
+def _unknown_keyword(kind: type[Kernel], keyword: str) -> UsageError:
+    constructors = (vars(each)["__init__"] for each in kind.__mro__ if "__init__" in vars(each))
+    names = (
+        parameter.name
+        for constructor in constructors
+        for parameter in list(inspect.signature(constructor).parameters.values())[1:]
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    )
+    known = list(dict.fromkeys(names))
+    close = difflib.get_close_matches(keyword, known, n=1)
+    hint = f"did you mean {close[0]}=?" if close else f"it takes {', '.join(known)}"
+    return UsageError(f"{kind.__name__} has no keyword {keyword}=; {hint}")
 
 
 def _input(item: Any) -> Tensor:

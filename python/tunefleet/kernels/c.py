@@ -7,11 +7,13 @@ from typing import Any
 from tunefleet.board import Board, Device
 from tunefleet.build import options, toolchain
 from tunefleet.build.c_recipe import CRecipe
+from tunefleet.build.export import Standalone
 from tunefleet.build.source import macro_texts, read_source
 from tunefleet.errors import UsageError
 from tunefleet.kernels import packed
 from tunefleet.kernels.arguments import DTYPES, Scalar, Tensor
 from tunefleet.kernels.base import Kernel
+from tunefleet.kernels.standalone import c_files
 
 # The volatile pointer keeps the compiler from inlining the entry or dropping its work.
 _GLUE = """\
@@ -61,6 +63,8 @@ class CKernel(Kernel):
                     self.inputs[at] = Scalar(item, "float64")
         if not (isinstance(entry, str) and entry.isidentifier() and entry.isascii()):
             raise UsageError(f"entry= must be the name of a C function, not {entry!r}")
+        if not isinstance(compiler, str | os.PathLike | None):
+            raise UsageError(f'compiler= is one command, such as "ccache gcc", not {compiler!r}')
         self.source = read_source(source)
         self.path = "" if isinstance(source, str) else os.path.abspath(source)
         self.entry = entry
@@ -88,6 +92,9 @@ class CKernel(Kernel):
             self.path,
             board.libc,
         )
+
+    def standalone(self, board: Board, name: str) -> Standalone:
+        return c_files(self.recipe(board), self.named_arguments, name)
 
 
 def _unpack(index: int, argument: Tensor) -> str:

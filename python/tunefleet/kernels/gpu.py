@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tunefleet.board import Board, Device
-from tunefleet.build import cache, nvrtc
+from tunefleet.build import cache, nvrtc, options
+from tunefleet.build.export import Standalone
 from tunefleet.build.headers import SearchPath
 from tunefleet.build.recipe import Artifact, Recipe
-from tunefleet.build.source import Inliner, macro_lines, macro_texts, read_source
+from tunefleet.build.source import Inliner, macro_lines, macro_texts, read_source, source_bytes
 from tunefleet.errors import SetupError, UsageError
 from tunefleet.kernels.arguments import Scalar, Tensor
 from tunefleet.kernels.base import Kernel
@@ -37,13 +38,13 @@ class GpuKernel(Kernel):
     """What `OpenCLKernel` and `CudaKernel` share."""
 
     suffix: str  # Of a source file.
+    launch: Launch
     _entry_pattern: str
 
     def __init__(
         self,
         source: str | os.PathLike[str],
         entry: str,
-        launch: Launch,
         *,
         defines: Mapping[str, object] | None = None,
         flags: str | Sequence[str] = (),
@@ -56,20 +57,36 @@ class GpuKernel(Kernel):
         self.source = read_source(source)
         self.path = "" if isinstance(source, str) else os.path.abspath(source)
         self.entry = entry
-        self.launch = launch
         self.defines = macro_texts(defines)
         self.flags, folders = _split_flags(flags)
-        given = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
-        self.include_dirs = tuple(os.path.abspath(folder) for folder in [*given, *folders])
+        given = options.words(include_dirs, "include_dirs=")
+        self.include_dirs = tuple(map(os.path.abspath, [*given, *folders]))
 
-    def inliner(self, numbered: bool) -> Inliner:
+    def standalone(self, board: Board, name: str) -> Standalone:
+        facts = {
+            **{what: " x ".join(map(str, size)) or "any" for what, size in self._sizes().items()},
+            "dynamic shared memory": f"{self.launch.shared_bytes} bytes",
+            "compiler's flags": shlex.join(self.flags) or "none",
+            **{each: repr(argument) for each, argument in self.named_arguments.items()},
+        }
+        lines = "".join(f"//   {what}: {fact}\n" for what, fact in facts.items())
+        inliner = self._inliner(numbered=False)
+        source = macro_lines(self.defines) + inliner.expand(self.source, self.path)
+        text = f"// Tuned by tunefleet. Launch {self.entry} with:\n{lines}\n{source}"
+        return Standalone({self.suffix: source_bytes(text)}, inliner.originals)
+
+    def _sizes(self) -> dict[str, tuple[int, ...]]:
+        """The launch, in the driver's own terms."""
+        return {"grid": self.launch.grid, "block": self.launch.block}
+
+    def _inliner(self, numbered: bool) -> Inliner:
         return Inliner(SearchPath(self.include_dirs, ()), self.defines, numbered)
 
     def _text_for(self, device: Device) -> str:
         """The source with its macros and the user's headers inside, if it fits the device."""
         _check_memory(self.arguments, device)
         self.launch.check(device)
-        return macro_lines(self.defines) + self.inliner(True).expand(self.source, self.path)
+        return macro_lines(self.defines) + self._inliner(True).expand(self.source, self.path)
 
 
 class OpenCLKernel(GpuKernel):
@@ -95,21 +112,24 @@ class OpenCLKernel(GpuKernel):
         shared_bytes: int = 0,
         **keywords: Any,
     ) -> None:
+        super().__init__(source, entry, **keywords)
         if global_size is not None and grid is None and block is None:
-            launch = Launch.covering(global_size, local_size, shared_bytes)
+            self.launch = Launch.covering(global_size, local_size, shared_bytes)
         elif grid is not None and block is not None and global_size is None and local_size is None:
-            launch = Launch(sizes("grid", grid), sizes("block", block), shared_bytes)
+            self.launch = Launch(sizes("grid", grid), sizes("block", block), shared_bytes)
         else:
             raise UsageError(
                 "give an OpenCLKernel global_size= and local_size=, or grid= and block="
             )
-        super().__init__(source, entry, launch, **keywords)
 
     def recipe(self, board: Board, device: Device) -> Recipe:
-        source = self._text_for(device).encode()
+        source = source_bytes(self._text_for(device))
         launch = self.launch.encode(self.launch.global_size, " ".join(self.flags))
         key = cache.digest(source, self.entry, launch, device.limits.get("driver"))
         return _Ready(Artifact(source, self.entry, key, launch))
+
+    def _sizes(self) -> dict[str, tuple[int, ...]]:
+        return {"global size": self.launch.global_size, "local size": self.launch.block}
 
 
 class CudaKernel(GpuKernel):
@@ -133,10 +153,10 @@ class CudaKernel(GpuKernel):
         shared_bytes: int = 0,
         **keywords: Any,
     ) -> None:
+        super().__init__(source, entry, **keywords)
         if grid is None or block is None:
             raise UsageError("give a CudaKernel grid= and block=")
-        launch = Launch(sizes("grid", grid), sizes("block", block), shared_bytes)
-        super().__init__(source, entry, launch, **keywords)
+        self.launch = Launch(sizes("grid", grid), sizes("block", block), shared_bytes)
 
     def recipe(self, board: Board, device: Device) -> nvrtc.CudaRecipe:
         if "arch" not in device.limits:
@@ -179,10 +199,7 @@ def _parameter_code(argument: Tensor) -> int:
 
 def _split_flags(flags: str | Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
     """The compiler's flags, and the folders of any -I, which the device could not see."""
-    try:
-        words = iter(shlex.split(flags) if isinstance(flags, str) else list(map(os.fspath, flags)))
-    except (TypeError, ValueError):
-        raise UsageError(f"flags= takes a string or a list of strings, not {flags!r}") from None
+    words = iter(options.flag_words(flags))
     kept, folders = [], []
     for word in words:
         if word.startswith("-I"):

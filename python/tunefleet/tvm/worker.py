@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tunefleet.build.diagnostics import check_compiler
 from tunefleet.errors import BuildError, Error, InvalidConfig, SetupError
 from tunefleet.tvm import compat
 
@@ -72,8 +73,7 @@ def _packer(linker: tuple[str, ...]) -> Any:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         except OSError as error:
             raise SetupError(f"cannot run the linker {linker[0]}: {error.strerror}") from None
-        if done.returncode:
-            raise BuildError(done.stderr)
+        check_compiler(done.returncode, done.stderr)
 
     def archive(out: str, objects: list[str], **_: object) -> None:
         with tarfile.open(out, "w:gz", compresslevel=1) as tar:

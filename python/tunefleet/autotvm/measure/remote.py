@@ -22,8 +22,8 @@ from tunefleet.measure.stock import probe
 from tunefleet.records import parse_target
 from tunefleet.rpc import LocalSession, connect_tracker, leases, token
 from tunefleet.rpc.address import dial
+from tunefleet.rpc.messages import Grant, Needs
 from tunefleet.rpc.route import DIRECT_LIMIT
-from tunefleet.tracker.messages import Grant, Needs
 from tunefleet.tvm import compat
 
 LOCAL_KEY = "$local$device"  # What AutoTVM's LocalRunner tells a module_loader.
