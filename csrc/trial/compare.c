@@ -34,21 +34,30 @@ static int64_t signed_value(uint64_t bits, tf_dtype dtype) {
   return (int64_t)(bits << (64 - dtype.bits)) >> (64 - dtype.bits);
 }
 
+static float as_float(uint32_t bits) {
+  float value;
+  memcpy(&value, &bits, 4);
+  return value;
+}
+
+/* With no branch, so that loops over it vectorise, and with no denormal float, which a kernel's
+ * library may have switched off. A denormal half is read as 2^-14 more than it is. */
+static inline float half_value(uint32_t bits) {
+  uint32_t exponent = bits >> 10 & 31, is_denormal = exponent == 0, sign = bits >> 15 << 31;
+  uint32_t raised = (exponent == 31 ? 224 : 112 + is_denormal) << 23;
+  return as_float(sign | (((bits & 0x7FFF) << 13) + raised)) -
+         as_float(sign | (-is_denormal & 113u << 23));
+}
+
 static double value_of(uint64_t bits, tf_dtype dtype) {
   if (dtype.code == TF_INT) return (double)signed_value(bits, dtype);
   if (!is_float(dtype)) return (double)bits;
-  if (dtype.code == TF_FLOAT && dtype.bits == 16) {
-    int exponent = bits >> 10 & 31, digits = bits & 1023;
-    double size = exponent ? ldexp(1024 + digits, exponent - 25) : ldexp(digits, -24);
-    if (exponent == 31) size = digits ? NAN : INFINITY;
-    return bits >> 15 ? -size : size;
-  }
-  union {
-    uint64_t bits;
-    float narrow;
-    double wide;
-  } cast = {dtype.code == TF_BFLOAT ? bits << 16 : bits};
-  return dtype.bits == 64 ? cast.wide : cast.narrow;
+  if (dtype.code == TF_BFLOAT) return as_float((uint32_t)bits << 16);
+  if (dtype.bits == 16) return half_value((uint32_t)bits);
+  if (dtype.bits == 32) return as_float((uint32_t)bits);
+  double value;
+  memcpy(&value, &bits, 8);
+  return value;
 }
 
 static int is_poison(uint64_t got, uint64_t want, tf_dtype dtype) {
@@ -72,6 +81,32 @@ static int floats_are_close(const float *got, const float *want, const tf_check 
   int close = 1;
   for (int i = 0; i < BLOCK; i++) close &= fabsf(got[i] - want[i]) < atol + rtol * fabsf(want[i]);
   return close;
+}
+
+static int doubles_are_close(const double *got, const double *want, const tf_check *check) {
+  int close = 1;
+  for (int i = 0; i < BLOCK; i++) {
+    close &= fabs(got[i] - want[i]) < check->atol + check->rtol * fabs(want[i]);
+  }
+  return close;
+}
+
+static void widen(const uint16_t *halves, tf_dtype dtype, float floats[BLOCK]) {
+  if (dtype.code == TF_BFLOAT) {
+    for (int i = 0; i < BLOCK; i++) floats[i] = as_float((uint32_t)halves[i] << 16);
+  } else {
+    for (int i = 0; i < BLOCK; i++) floats[i] = half_value(halves[i]);
+  }
+}
+
+static int block_is_close(const void *got, const void *want, tf_dtype dtype,
+                          const tf_check *check) {
+  if (dtype.bits == 64) return doubles_are_close(got, want, check);
+  if (dtype.bits == 32) return floats_are_close(got, want, check);
+  float wide[2][BLOCK];
+  widen(got, dtype, wide[0]);
+  widen(want, dtype, wide[1]);
+  return floats_are_close(wide[0], wide[1], check);
 }
 
 static void write_index(char *text, size_t capacity, size_t flat, const tf_tensor *tensor) {
@@ -139,8 +174,7 @@ static void count_wrong(const void *data, tf_dtype dtype, const tf_check *check,
     const void *got = (const uint8_t *)data + start * width;
     const void *want = (const uint8_t *)check->expected + start * width;
     if (!memcmp(got, want, size * width)) continue;
-    int whole_block_of_floats = size == BLOCK && dtype.code == TF_FLOAT && width == 4;
-    if (whole_block_of_floats && floats_are_close(got, want, check)) continue;
+    if (size == BLOCK && is_float(dtype) && block_is_close(got, want, dtype, check)) continue;
     for (size_t i = 0; i < size; i++) {
       uint64_t a = bits_at(got, i, dtype), b = bits_at(want, i, dtype);
       if (passes(a, b, dtype, check)) continue;

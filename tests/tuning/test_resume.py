@@ -96,7 +96,14 @@ def test_a_warm_start_learns_from_the_nearest_of_many_shapes(tmp_path):
     def logged(size, x):
         task = shapes.task(size)
         config = task.space.get(x)
-        return records.Record("llvm", task.name, task.args, config, tunefleet.Status.OK, 1e-3)
+        return records.Record(
+            target="llvm",
+            task=task.name,
+            args=task.args,
+            config=config,
+            status=tunefleet.Status.OK,
+            cost=1e-3,
+        )
 
     with records.Log(tmp_path / "old") as log:
         for x, size in enumerate([1, 2, 4, 8, 16, 1024, 32, 64]):
