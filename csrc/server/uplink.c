@@ -54,13 +54,18 @@ static void enter(tf_uplink *u, tf_uplink_state state, double limit) {
   u->deadline = tf_now() + limit;
 }
 
+/* A round starts with the addresses last found, so a resolver that is down keeps no board away. */
+static int has_address(tf_uplink *u) {
+  if (u->current) return 1;
+  tf_lookup *lookup = &u->lookup;
+  tf_lookup_start(lookup);
+  memcpy(u->addresses, lookup->addresses, sizeof u->addresses);
+  u->address_count = lookup->count;
+  if (!lookup->count && lookup->error.text[0]) drop(u, lookup->error.text);
+  return lookup->count;
+}
+
 static int dial(tf_uplink *u) {
-  tf_error error;
-  if (!u->current) {
-    u->address_count =
-        tf_resolve(tf_options.tracker_host, tf_options.tracker_port, u->addresses, &error);
-    if (u->address_count < 0) return drop(u, error.text);
-  }
   u->fd = tf_dial(tracker_of(u));
   if (u->fd < 0) return fail_to_dial(u, errno);
   enter(u, TF_UPLINK_DIALING, DIAL_LIMIT);
@@ -294,6 +299,7 @@ void tf_uplink_step(tf_uplink *u, short events) {
   } else if (u->state != TF_UPLINK_DOWN && u->state != TF_UPLINK_STOCK && tf_now() > u->deadline) {
     drop(u, "it does not answer");
   }
-  while (u->state == TF_UPLINK_DOWN && tf_now() > u->deadline) dial(u);
+  tf_lookup_collect(&u->lookup);
+  while (u->state == TF_UPLINK_DOWN && tf_now() > u->deadline && has_address(u)) dial(u);
   if (u->state >= TF_UPLINK_OURS && (u->board->has_changed || tf_now() > u->next_report)) report(u);
 }

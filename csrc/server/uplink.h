@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "server/board.h"
+#include "server/lookup.h"
 
 typedef enum {
   TF_UPLINK_DOWN,
@@ -24,7 +25,8 @@ typedef struct {
 
   tf_uplink_state state;
   int fd;
-  tf_address addresses[TF_MAX_ADDRESSES];
+  tf_lookup lookup;
+  tf_address addresses[TF_MAX_ADDRESSES]; /* of this round of dialling */
   int address_count, current;
   double deadline, next_report;
   char our_nonce[TF_HEX_SIZE], their_nonce[TF_HEX_SIZE];
