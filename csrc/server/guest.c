@@ -78,7 +78,12 @@ static void read_key(tf_guest *guest, const tf_board *board, tf_span line) {
     add_i32(&guest->output, TF_KEY_MISMATCH);
     return;
   }
-  tf_nonce(guest->nonce);
+  /* A ticket is as fresh as a nonce, and lets its bearer send the proof along with the key. */
+  if (guest->ticket[0]) {
+    strcpy(guest->nonce, strchr(guest->ticket, ':') + 1);
+  } else {
+    tf_nonce(guest->nonce);
+  }
   snprintf(banner, sizeof banner, "server:%s tunefleet=1 nonce=%s", tf_options.key, guest->nonce);
   add_i32(&guest->output, TF_SERVER_MAGIC);
   add_i32(&guest->output, strlen(banner));
@@ -166,8 +171,8 @@ void tf_guest_advance(tf_guest *guest, const tf_board *board) {
   }
 }
 
-void tf_guest_greeting(const tf_guest *guest, const tf_board *board, tf_buffer *greeting) {
+void tf_guest_greet(tf_guest *guest, const tf_board *board) {
   tf_value values[] = {tf_string(guest->proof), tf_string((const char *)board->description.data)};
   /* An empty sequence is the one answer that both stock dialects accept. */
-  tf_encode(greeting, TF_FFI, values, guest->is_ours ? 2 : 0);
+  add_packet(guest, TF_RETURN, TF_FFI, values, guest->is_ours ? 2 : 0);
 }

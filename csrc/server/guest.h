@@ -36,7 +36,7 @@ void tf_guest_advance(tf_guest *guest, const tf_board *board);
 /* Turns away one of our own clients, with a word that tells it which kind of refusal this is. */
 void tf_guest_refuse(tf_guest *guest, const char *kind, const char *detail);
 
-/* The answer to an admitted guest's InitServer. */
-void tf_guest_greeting(const tf_guest *guest, const tf_board *board, tf_buffer *greeting);
+/* Answers an admitted guest's InitServer. */
+void tf_guest_greet(tf_guest *guest, const tf_board *board);
 
 #endif

@@ -96,18 +96,22 @@ static void read_from(connection *c) {
   }
 }
 
+static int flush(connection *c) {
+  tf_buffer *output = &c->guest.output;
+  int failed = output->failed || (output->size && tf_send_now(c->fd, output->data, output->size));
+  output->size = 0;
+  if (failed) c->guest.state = TF_GUEST_DONE;
+  return failed;
+}
+
+/* The greeting goes first, so that the client reads it while we fork. */
 static void start_session(connection *c) {
   tf_guest *guest = &c->guest;
-  tf_buffer greeting = {0};
-  tf_guest_greeting(guest, &board, &greeting);
-  tf_terms terms = {.fd = c->fd,
-                    .is_ours = guest->is_ours,
-                    .timeout = guest->timeout,
-                    .greeting = tf_contents(&greeting)};
-  if (tf_board_lend(&board, terms, guest->holder, guest->peer)) {
+  tf_terms terms = {.fd = c->fd, .is_ours = guest->is_ours, .timeout = guest->timeout};
+  tf_guest_greet(guest, &board);
+  if (!flush(c) && tf_board_lend(&board, terms, guest->holder, guest->peer)) {
     tf_say("cannot start a session: %s", strerror(errno));
   }
-  tf_buffer_free(&greeting);
   guest->state = TF_GUEST_DONE;
 }
 
@@ -130,14 +134,12 @@ static void attend(connection *c, short events) {
   tf_guest *guest = &c->guest;
   if (events && !c->is_dialing) read_from(c);
   if (events) c->is_dialing = 0;
-  if (guest->state == TF_GUEST_ADMITTED && !guest->output.size) {
+  if (guest->state == TF_GUEST_ADMITTED) {
     seat(c);
   } else if (tf_now() > c->deadline) {
     guest->state = TF_GUEST_DONE;
   }
-  if (c->is_dialing || !guest->output.size) return;
-  if (tf_send_now(c->fd, guest->output.data, guest->output.size)) guest->state = TF_GUEST_DONE;
-  guest->output.size = 0;
+  if (!c->is_dialing) flush(c);
 }
 
 static short events_of(const connection *c) {

@@ -217,7 +217,6 @@ void tf_serve_session(tf_terms terms) {
   s->link.context = s;
   s->link.quick_ack = !terms.is_ours;
   s->link.silence_limit = terms.is_ours && !terms.is_local ? TF_SILENCE_LIMIT : 0;
-  if (terms.greeting.size) tf_link_send(&s->link, TF_RETURN, terms.greeting, NOTHING);
   if (terms.is_ours) tf_link_start_heartbeat(&s->link);
   s->link.broken |= tf_arena_open(&s->arena, &s->link.error);
   serve_packets(s);

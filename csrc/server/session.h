@@ -22,7 +22,6 @@ typedef struct {
   double timeout; /* for the whole session; 0 for none */
   tf_lease *lease;
   const char *description; /* NULL if the devices have not been looked for */
-  tf_span greeting;        /* the answer to InitServer, if one is due */
 } tf_terms;
 
 typedef struct {

@@ -1,5 +1,6 @@
 """Finding the tracker and reaching the board: tunnels, NAT, IPv6 and mixed-up ports."""
 
+import contextlib
 import os
 import shutil
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 from support import ROOT
@@ -180,3 +182,53 @@ def test_a_stock_board_that_cannot_be_dialled_is_named_with_its_address(bare_fle
         assert f"127.0.0.1:{port} (the address from which it reached the" in caught.value.problem
         assert "--custom-addr" in caught.value.fix
         until(lambda: "connection refused" in str(fleet.status().faults))
+
+
+SLOW_RESOLVER = """
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int getaddrinfo(const char *host, const char *service, const void *hints, void *found) {
+  int (*real)(const char *, const char *, const void *, void *) = dlsym(RTLD_NEXT, "getaddrinfo");
+  if (!access(getenv("OUTAGE"), F_OK)) {
+    fputs("the resolver hangs\\n", stderr);
+    sleep(60);
+  }
+  return real("127.0.0.1", service, hints, found);
+}
+"""
+
+
+def test_a_resolver_that_hangs_stops_neither_clients_nor_rejoining_nor_exit(fleet, tmp_path):
+    library, outage = tmp_path / "resolver.so", tmp_path / "outage"
+    build = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-xc", "-", "-o", library, "-ldl"]
+    subprocess.run(build, input=SLOW_RESOLVER, text=True, check=True)
+    preload = {"LD_PRELOAD": str(library), "OUTAGE": str(outage)}
+    server = fleet.server("k", tracker=f"localhost:{fleet.port}", **preload)
+    outage.touch()
+    fleet.tracker.kill()
+    server.expect("the resolver hangs")
+    with connect(fleet.host, server.port, "k") as session:
+        assert carries(session)
+    fleet.start_tracker().wait_for(server, "free")
+    children = server.tree()[1:]
+    server.popen.terminate()
+    assert server.popen.wait(10) == 0
+    until(lambda: not any(map(is_alive, children)))
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_granted_session_opens_in_one_exchange_with_the_board(fleet):
+    with Relay() as path:
+        server = fleet.server("k", "--custom-addr", path.address, wait=False)
+        path.target = int(server.expect(r"listening on \S+:(\d+)\n")[1])
+        fleet.start_tracker().wait_for(server, "free")
+        until(lambda: b"server:k" in path.carried)  # The tracker's probe.
+        with fleet.connect().request("k"):
+            _, session = path.carried.rsplit(b"client:k", 1)
+    assert session.index(b'"pid"') < session.index(b"server:k")

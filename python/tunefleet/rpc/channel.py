@@ -75,6 +75,11 @@ class Channel:
                 self._send(deferred, self.encode(values), b"", None)
             return self._send(code, head, tail, into)
 
+    def expect(self) -> Reply:
+        """The reply to a request that was written to the socket before it came here."""
+        self._unanswered.append(Reply(None))
+        return self._unanswered[-1]
+
     def wait(self, reply: Reply) -> Reply:
         with self._lock:
             while not reply.code:

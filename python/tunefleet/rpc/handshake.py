@@ -5,7 +5,7 @@ import math
 import re
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tunefleet import _core
@@ -16,6 +16,7 @@ from tunefleet.rpc.messages import DUPLICATE_KEY, KEY_MISMATCH, SERVER_MAGIC, TR
 from tunefleet.rpc.token import Token, nonce, prove
 
 _MAX_BANNER = 4096
+_PROTOCOL = "0.8.0"
 
 
 class Refused(DeviceUnavailable):
@@ -24,16 +25,59 @@ class Refused(DeviceUnavailable):
     reason = ""
 
 
-def exchange_keys(sock: socket.socket, key: str, peer: str, limit: float, wait: float) -> str:
-    """Returns the server's banner. `limit` bounds the session, and `wait` this exchange."""
+class Greeting:
+    """The request that opens a session on our own server, and the check of its answer."""
+
+    def __init__(self, challenge: str, token: Token, holder: dict[str, Any]) -> None:
+        self._token, self._nonces = token, (challenge, nonce())
+        proof = prove(token.secret, "client", *self._nonces) if token.secret else ""
+        values = ["tunefleet", self._nonces[1], proof, json.dumps(holder)]
+        body = _version(_PROTOCOL) + _core.encode(_core.FFI, values)
+        self.packet = struct.pack("<Qi", 4 + len(body), Code.INIT_SERVER) + body
+
+    def conclude(self, channel: Channel) -> str:
+        """Once `packet` is sent, gives the server's description of itself."""
+        reply, token = channel.wait(channel.expect()), self._token
+        first, second, *_ = [*map(str, reply.values), "", ""]
+        if reply.code == Code.EXCEPTION:
+            raise _explain(channel.peer, first, second, token)
+        if first and not token.accepts(first, "server", *self._nonces):
+            fix = f"see that it is your board, and that its token equals {token.path}"
+            raise _refused("token", channel.peer, "its proof of the fleet token is wrong", fix)
+        channel.link.configure(_core.SILENCE_LIMIT, quick_ack=False)
+        channel.link.start_heartbeat()
+        return second
+
+
+def begin(
+    sock: socket.socket,
+    key: str,
+    greet: Callable[[str], Greeting],
+    *,
+    is_our_ticket: bool,
+    peer: str,
+    limit: float,
+    wait: float,
+) -> Greeting | None:
+    """Sends the key and, if the server is ours, the greeting that answers its challenge.
+
+    `limit` bounds the session, and `wait` this exchange. Our server's ticket holds its challenge,
+    so then both go in one write.
+    """
     # No order of options suits all stock servers, and one aborts on a timeout with a point in it.
     line = (f"client:{key}" + (f" -timeout={math.ceil(limit)}" if limit else "")).encode()
+    early = greet(key.partition(":")[2].partition(".")[0]) if is_our_ticket else None
     sock.settimeout(wait)
     try:
-        sock.sendall(SERVER_MAGIC + sized(line))
+        sock.sendall(SERVER_MAGIC + sized(line) + (early.packet if early else b""))
         status = _read(sock, 4)
         if status == SERVER_MAGIC and 0 <= (size := _read_int(sock)) <= _MAX_BANNER:
-            return _read(sock, size).decode(errors="replace")
+            found = re.search(rb" tunefleet=\d+ nonce=(\w+)$", _read(sock, size))
+            if early or not found:
+                return early
+            greeting = greet(found[1].decode())
+            sock.sendall(greeting.packet)
+            return greeting
     except TimeoutError:
         problem = f"it took the connection, and said nothing for {wait:g} s"
         fix = "a stock TVM server is silent while it is held; else check what is on that port"
@@ -53,28 +97,6 @@ def exchange_keys(sock: socket.socket, key: str, peer: str, limit: float, wait: 
     raise _refused("service", peer, "what answers there is not an RPC server", fix)
 
 
-def challenge_in(banner: str) -> str | None:
-    """Only our own server sets one."""
-    found = re.search(r" tunefleet=\d+ nonce=(\w+)$", banner)
-    return found[1] if found else None
-
-
-def greet(channel: Channel, challenge: str, token: Token, holder: dict[str, Any]) -> str:
-    """Opens a session on our own server, and returns its description of itself."""
-    ours = nonce()
-    proof = prove(token.secret, "client", challenge, ours) if token.secret else ""
-    reply = _init(channel, "0.8.0", ["tunefleet", ours, proof, json.dumps(holder)])
-    first, second, *_ = [*map(str, reply.values), "", ""]
-    if reply.code == Code.EXCEPTION:
-        raise _explain(channel.peer, first, second, token)
-    if first and not token.accepts(first, "server", challenge, ours):
-        fix = f"see that it is your board, and that its token equals {token.path}"
-        raise _refused("token", channel.peer, "its proof of the fleet token is wrong", fix)
-    channel.link.configure(_core.SILENCE_LIMIT, quick_ack=False)
-    channel.link.start_heartbeat()
-    return second
-
-
 def greet_stock(channel: Channel, constructor: Sequence[object]) -> None:
     """Opens a session on a stock server, and learns its dialect from the first reply."""
     channel.link.configure(0, quick_ack=True)
@@ -82,15 +104,18 @@ def greet_stock(channel: Channel, constructor: Sequence[object]) -> None:
     if constructor:  # Its arguments need the dialect, which the refusal of a version gives away.
         _init(channel, "0.0.0", [])
     try:
-        channel.finish(_init(channel, "0.8.0", constructor))
+        channel.finish(_init(channel, _PROTOCOL, constructor))
     except RemoteError as error:
         fix = "see that it runs TVM 0.8 or later, with any session constructor that you named"
         raise _refused("service", channel.peer, str(error), fix) from None
 
 
 def _init(channel: Channel, version: str, values: Sequence[object]) -> Reply:
-    head = struct.pack("<Q", len(version)) + version.encode()
-    return channel.wait(channel.start(Code.INIT_SERVER, head, channel.encode(values)))
+    return channel.wait(channel.start(Code.INIT_SERVER, _version(version), channel.encode(values)))
+
+
+def _version(text: str) -> bytes:
+    return struct.pack("<Q", len(text)) + text.encode()
 
 
 def _explain(peer: str, reason: str, detail: str, token: Token) -> Refused:

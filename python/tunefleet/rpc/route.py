@@ -35,6 +35,7 @@ def open_granted(grant: Grant, tracker: tuple[str, int], **terms: Any) -> tuple[
     routes = [direct, tracker] if grant.is_ours else [direct]
     if grant.is_ours and (not grant.is_reachable or time.monotonic() < _detours.get(direct, 0)):
         routes = [tracker]
+    terms |= {"peer": grant.board, "is_our_ticket": grant.is_ours}
     findings, has_lapsed = [], False
     for route in routes:
         is_last = route is routes[-1]
@@ -42,13 +43,15 @@ def open_granted(grant: Grant, tracker: tuple[str, int], **terms: Any) -> tuple[
         try:
             link = dial(*route, LAST_DIAL_LIMIT if is_last else DIRECT_LIMIT)
             limit = LAST_HANDSHAKE_LIMIT if is_last else DIRECT_LIMIT
-            session = open_session(link, grant.ticket, peer=grant.board, timeout=limit, **terms)
+            session = open_session(link, grant.ticket, timeout=limit, **terms)
         except DeviceUnavailable as error:
             reason = error.reason if isinstance(error, Refused) else ""
             if reason == "token":
                 raise
             findings.append(f"at {way}, {error.problem}")
             has_lapsed = reason in ("ticket", "held") or (reason == "key" and grant.is_ours)
+            if has_lapsed and len(findings) > 1:  # The first try may have used the ticket up.
+                _detours[direct] = time.monotonic() + DETOUR_MEMORY
             if reason in ("ticket", "held"):
                 break
         except OSError as error:

@@ -163,26 +163,38 @@ def open_session(
     session_constructor_args: Sequence[object] | None = None,
     holder: dict[str, Any] | None = None,
     timeout: float = CONNECT_SECONDS,
+    is_our_ticket: bool = False,
 ) -> Session:
     """Takes over a connected socket. Raises `handshake.Refused`, or SessionClosed."""
-    started = time.monotonic()
+
+    def greet(challenge: str) -> handshake.Greeting:
+        if session_constructor_args:
+            raise UsageError(f"{peer} is a tunefleet server, which has no session constructors")
+        return handshake.Greeting(challenge, token, holder or holders.describe())
+
+    started, description = time.monotonic(), ""
     with sock:
-        banner = handshake.exchange_keys(sock, key, peer, session_timeout, timeout)
+        greeting = handshake.begin(
+            sock,
+            key,
+            greet,
+            is_our_ticket=is_our_ticket,
+            peer=peer,
+            limit=session_timeout,
+            wait=timeout,
+        )
         channel = Channel(sock, peer)
-    challenge, description = handshake.challenge_in(banner), ""
     try:
         channel.link.limit(max(timeout, CONNECT_SECONDS))
-        if challenge is None:
-            handshake.greet_stock(channel, session_constructor_args or ())
-        elif session_constructor_args:
-            raise UsageError(f"{peer} is a tunefleet server, which has no session constructors")
+        if greeting:
+            description = greeting.conclude(channel)
         else:
-            description = handshake.greet(channel, challenge, token, holder or holders.describe())
+            handshake.greet_stock(channel, session_constructor_args or ())
         channel.link.limit(None)
     except BaseException:
         channel.close()
         raise
-    session = Session(channel, challenge is not None, description)
+    session = Session(channel, greeting is not None, description)
     session.ends_at = started + (session_timeout or math.inf)
     return session
 
