@@ -6,6 +6,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from tunefleet.errors import UsageError
+from tunefleet.space import primitives
+
+_to_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Entity:
 
     @cached_property
     def key(self) -> str:
-        return json.dumps(self.value, sort_keys=True)
+        return str(self.value) if type(self.value) is int else _to_json(self.value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Entity) and (self.kind, self.key) == (other.kind, other.key)
@@ -48,8 +51,6 @@ class Split(Entity):
 
     def apply(self, schedule: Any, *where: Any, **options: Any) -> list[Any]:
         """Splits a TVM loop: `apply(sch, loop)` for TIR, `apply(s, op, axis)` for TE."""
-        from tunefleet.tvm import primitives
-
         return primitives.split(self.size, schedule, *where, **options)
 
     @cached_property
@@ -70,8 +71,6 @@ class Reorder(Entity):
 
     def apply(self, schedule: Any, *where: Any, **options: Any) -> list[Any]:
         """Reorders TVM loops: `apply(sch, loops)` for TIR, `apply(s, op, axes)` for TE."""
-        from tunefleet.tvm import primitives
-
         return primitives.reorder(self.perm, schedule, *where, **options)
 
 
@@ -86,8 +85,6 @@ class Annotate(Entity):
 
     def apply(self, schedule: Any, *where: Any, **options: Any) -> list[Any]:
         """Annotates TVM loops: `apply(sch, loops)` for TIR, `apply(s, op, axes)` for TE."""
-        from tunefleet.tvm import primitives
-
         return primitives.annotate(self.anns, schedule, *where, **options)
 
 

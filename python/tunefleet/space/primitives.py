@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tunefleet.errors import UsageError
-from tunefleet.tvm import compat
+from tunefleet.extras import require
 
 
 def _is_tir(schedule: Any) -> bool:
@@ -60,7 +60,7 @@ def annotate(
         elif mark != "none" and _is_tir(schedule):
             stage.bind(axes[at], _virtual_thread(marks, at) if mark == "vthread" else mark)
         elif mark != "none":
-            stage.bind(axes[at], compat.load().te.thread_axis(mark))
+            stage.bind(axes[at], require("tvm.te", "tvm").thread_axis(mark))
     return list(axes)
 
 
