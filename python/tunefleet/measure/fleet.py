@@ -20,12 +20,12 @@ from tunefleet.measure.runners import Runner
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc import leases
 from tunefleet.rpc.address import tracker_address
+from tunefleet.rpc.messages import REVOKED, Holder, Needs
 from tunefleet.rpc.session import Session
 from tunefleet.rpc.token import TokenFile, nonce
 from tunefleet.rpc.tracker_client import WaitNotice, connect_tracker
 from tunefleet.status import Status
 from tunefleet.tracker.health import FIRST_QUARANTINE
-from tunefleet.tracker.messages import REVOKED, Holder, Needs
 from tunefleet.tracker.pool import TIME_SLICE
 
 IDLE_PERIOD = 0.25  # How often an idle board is asked whether someone wants it.
