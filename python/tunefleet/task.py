@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import numbers
 import sys
 import traceback
 from collections.abc import Callable
@@ -40,12 +41,10 @@ class Task:
         weight: float = 1.0,
         target: str | None = None,
     ) -> None:
-        if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
-            raise UsageError(f"a task's weight must be finite and not negative, not {weight!r}")
         self.name = name
         self.args: tuple[Any, ...] = canonical(args)
         self.function = function
-        self.weight = weight
+        self.weight = require_weight(weight)
         self.target = target
         self.space = Space() if space is None else space
         if space is None:
@@ -75,6 +74,10 @@ class Task:
 
     def kernel(self, config: Config) -> Kernel:
         """Raises InvalidConfig if the template rejects `config`."""
+        if not isinstance(config, Config):
+            raise UsageError(
+                f"{config!r} is not a configuration; use trial.config or task.space.get(index)"
+            )
         fresh = Config(config.index, config.entities)
         made = self.function(fresh)
         if fresh.errors:
@@ -158,6 +161,12 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self}, {self.space.range_length:,} indices)"
+
+
+def require_weight(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise UsageError(f"a task's weight must be finite and not negative, not {value!r}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def require_task(value: object) -> None:

@@ -16,11 +16,19 @@ from tunefleet import CKernel, Tensor, UsageError
         ({"log": True}, "log="),
         ({"callbacks": print}, "a list"),
         ({"callbacks": [3]}, "a function"),
+        ({"weights": 3}, "a number for each"),
+        ({"weights": ["a"]}, "weight must be"),
+        ({"runner": tunefleet.LocalRunner}, "runner="),
     ],
 )
 def test_a_bad_option(options, words):
     with pytest.raises(UsageError, match=words):
         tune(spin_task([1]), **options)
+
+
+def test_an_index_is_not_a_configuration():
+    with pytest.raises(UsageError, match=r"space\.get"):
+        tunefleet.load_config(spin_task([1]), 0)
 
 
 @pytest.mark.parametrize(

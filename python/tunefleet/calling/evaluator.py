@@ -7,7 +7,7 @@ from tunefleet.calling.loaded import LoadedKernel, bind, build, run_one, with_va
 from tunefleet.errors import UsageError
 from tunefleet.kernels.base import Kernel
 from tunefleet.measure.pool import Job
-from tunefleet.measure.runners import LocalRunner, Runner
+from tunefleet.measure.runners import LocalRunner, Runner, or_local
 from tunefleet.measure.workload import Workload
 from tunefleet.rpc.modules import Timing
 
@@ -17,7 +17,7 @@ class Evaluator:
 
     def __init__(self, kernel: Kernel, runner: Runner | None, options: dict[str, Any]) -> None:
         self.kernel = kernel
-        self.runner = runner or LocalRunner()
+        self.runner = or_local(runner)
         LocalRunner(**options)  # Names any option that is unknown.
         self.policy = dataclasses.replace(self.runner.policy, **options)
 

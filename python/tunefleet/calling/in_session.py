@@ -14,6 +14,8 @@ from tunefleet.rpc.session import Session
 
 def load_kernel(kernel: Kernel, session: Session) -> Callable[..., Any]:
     """Builds `kernel` for the session's board. It takes the inputs, then the outputs to fill."""
+    if not isinstance(kernel, Kernel):
+        raise UsageError("load_kernel takes a kernel, such as a CKernel, and then a session")
     if kernel.device != "cpu":
         return _OnGpu(kernel, session)
     board = session.describe("cpu")

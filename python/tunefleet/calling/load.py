@@ -7,7 +7,7 @@ from tunefleet.calling.loaded import InProcess, LoadedKernel, OnDevice, build
 from tunefleet.calling.winner import choose, logged_trials
 from tunefleet.kernels.c import CKernel
 from tunefleet.measure.pool import Pool
-from tunefleet.measure.runners import LocalRunner, Runner
+from tunefleet.measure.runners import Runner, or_local
 from tunefleet.space import Config
 from tunefleet.task import Task
 
@@ -19,7 +19,7 @@ def load(task: Task, log: str | os.PathLike[str], runner: Runner | None = None) 
     """
     logged = logged_trials(task, log)
     with ExitStack() as stack:
-        chosen = runner or LocalRunner()
+        chosen = or_local(runner)
         pool = stack.enter_context(chosen.open(task.device))
         winner = choose(task, logged, pool, chosen.policy)
         return _make(task, winner.config, runner, pool, stack)
@@ -28,7 +28,7 @@ def load(task: Task, log: str | os.PathLike[str], runner: Runner | None = None) 
 def load_config(task: Task, config: Config, runner: Runner | None = None) -> LoadedKernel:
     """As `load`, for a configuration of your choice."""
     with ExitStack() as stack:
-        pool = stack.enter_context((runner or LocalRunner()).open(task.device))
+        pool = stack.enter_context(or_local(runner).open(task.device))
         return _make(task, config, runner, pool, stack)
 
 
@@ -40,7 +40,7 @@ def _make(
     if runner is None and isinstance(kernel, CKernel):
         loaded = InProcess(kernel, build(kernel, pool.board, pool.device))
     else:
-        loaded = OnDevice(kernel, pool, (runner or LocalRunner()).policy)
+        loaded = OnDevice(kernel, pool, or_local(runner).policy)
         stack.pop_all()
     loaded.config = config
     return loaded

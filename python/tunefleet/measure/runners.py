@@ -52,11 +52,20 @@ class LocalRunner(Runner):
         return LocalSession(self.server_flags, self.environment)
 
 
+def or_local(runner: object) -> Runner:
+    """What a `runner=` argument means."""
+    if not isinstance(runner, Runner | None):
+        raise UsageError(f"runner= must be a LocalRunner(...) or an RPCRunner(...), not {runner!r}")
+    return runner or LocalRunner()
+
+
 class SessionRunner(Runner):
     """Runs trials on a session that stays the caller's."""
 
     def __init__(self, session: Session, timeout: float = 10, **options: Any) -> None:
         super().__init__(timeout, **options)
+        if not isinstance(session, Session):
+            raise UsageError(f"{session!r} is not a session; tunefleet.rpc.connect opens one")
         self.session = session
         self.is_local = isinstance(session, LocalSession)
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -13,9 +13,9 @@ from typing import Any
 from tunefleet import search
 from tunefleet.build.builder import Builder
 from tunefleet.errors import UsageError
-from tunefleet.measure.runners import LocalRunner, Runner
+from tunefleet.measure.runners import Runner, or_local
 from tunefleet.records import Record
-from tunefleet.task import Task, require_task
+from tunefleet.task import Task, require_task, require_weight
 from tunefleet.tuning.loop import Budget
 from tunefleet.tuning.progress import Progress
 from tunefleet.tuning.result import Callback, Observer, Result
@@ -75,8 +75,6 @@ def tune_all(
         budget.trials = sum(task.default_trials for task in distinct)
     if not isinstance(tuner, str) and (len(distinct) > 1 or not isinstance(tuner, search.Tuner)):
         raise UsageError(f"tuner= is one of {', '.join(search.NAMES)}, or a Tuner for one task")
-    if not isinstance(runner, Runner | None):
-        raise UsageError(f"runner= must be a LocalRunner or an RPCRunner, not {runner!r}")
     if not isinstance(seed, numbers.Integral):
         raise UsageError(f"seed= must be a whole number, not {seed!r}")
     if not isinstance(log, str | os.PathLike | None):
@@ -84,9 +82,9 @@ def tune_all(
     if not isinstance(callbacks, Iterable):
         raise UsageError(f"callbacks= must be a list of functions, not {callbacks!r}")
     observers = [each if isinstance(each, Observer) else Callback(each) for each in callbacks]
-    sources = [warm_start] if isinstance(warm_start, str | os.PathLike) else list(warm_start)
+    sources = [warm_start] if isinstance(warm_start, str | os.PathLike) else list(warm_start or ())
     run = Run(
-        runner or LocalRunner(),
+        or_local(runner),
         tuner,
         seed,
         [Progress(), *observers] if progress else observers,
@@ -102,10 +100,10 @@ def tune_all(
 def _limit(name: str, value: Any, kind: type, least: int) -> float:
     if value is None:
         return math.inf
-    if not isinstance(value, kind) or not float(value) >= least:  # type: ignore[arg-type]
+    if not isinstance(value, kind) or not value >= least:  # type: ignore[operator]
         noun = "a whole number" if kind is numbers.Integral else "a number"
         raise UsageError(f"{name}= must be {noun}, {least} or more, not {value!r}")
-    return float(value)  # type: ignore[arg-type]
+    return float(min(value, 1e18))  # type: ignore[call-overload]
 
 
 def _distinct(
@@ -114,8 +112,9 @@ def _distinct(
     """A task that is listed twice is tuned once, and weighs twice as much."""
     for task in tasks:
         require_task(task)
-    if weights is not None and len(weights) != len(tasks):
-        raise UsageError(f"there are {len(tasks)} tasks, but {len(weights)} weights")
+    weights = [task.weight for task in tasks] if weights is None else weights
+    if not isinstance(weights, Sized) or len(weights) != len(tasks):
+        raise UsageError(f"weights= must list a number for each of the {len(tasks)} tasks")
     firsts: dict[object, Task] = {}
     chosen = [firsts.setdefault((task.workload, task.device), task) for task in tasks]
     totals: defaultdict[Task, float] = defaultdict(float)
@@ -125,7 +124,7 @@ def _distinct(
                 f"two different tasks are both {kept}, and a log could not tell them apart.\n"
                 "Fix: give their templates different names, or pass what differs to .task()"
             )
-        totals[kept] += tasks[at].weight if weights is None else weights[at]
+        totals[kept] += require_weight(weights[at])
     return totals, chosen
 
 
