@@ -204,3 +204,8 @@ def test_a_latin_1_comment_is_no_obstacle(tmp_path):
 def test_a_slip_in_a_template_names_its_fix(make, says):
     with pytest.raises(UsageError, match=says):
         make()
+
+
+def test_a_macro_too_long_for_a_command_line_says_so():
+    with pytest.raises(SetupError, match="too long for a command line"):
+        build("", defines={"TABLE": "1," * (4 << 20)})

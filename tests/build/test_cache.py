@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.native import call
-from tunefleet.build import cache, process
+from tunefleet.build import cache, headers, process
 from tunefleet.build.builder import Builder
 from tunefleet.build.cpu import host
 from tunefleet.kernels.arguments import Tensor
@@ -114,3 +114,10 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(monkeypatch):
         assert cache.get(cache.digest("used")) == b"kept"
     assert sum(path.stat().st_size for path in cache.folder().iterdir()) <= 1 << 20
     assert (cache.folder() / "notes.txt").exists()
+
+
+@pytest.mark.timeout(20)
+def test_many_comments_on_a_line_do_not_stall_the_scan_for_headers():
+    comments = "/* a */ " * 20_000
+    text = f'{comments} int important;\n{comments}# /* b */ include {comments} "own.h"\n'
+    assert headers.included_names(text) == ('"own.h',)

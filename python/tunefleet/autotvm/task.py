@@ -16,7 +16,8 @@ from tunefleet.errors import InvalidConfig, SetupError, UsageError
 from tunefleet.kernels.arguments import Scalar, Tensor
 from tunefleet.kernels.base import Kernel
 from tunefleet.space import Config, Space
-from tunefleet.tvm import compat
+from tunefleet.tvm import compat, compiler
+from tunefleet.tvm.kernel import TVMKernel
 from tunefleet.tvm.program import is_program
 
 __all__ = [
@@ -161,8 +162,6 @@ def as_kernel(result: Any, **options: Any) -> Kernel:
         return result
     if not is_program(result):
         raise UsageError(f"a template must return a kernel or a TVM schedule, not {result!r}")
-    from tunefleet.tvm.kernel import TVMKernel
-
     return TVMKernel(result, **options)
 
 
@@ -201,8 +200,6 @@ def as_own_task(task: Any, space: Space, builder: Any, ref_input: Any) -> own.Ta
         return kernel
 
     if compat.loaded():
-        from tunefleet.tvm import compiler
-
         compiler.warm_up(builder.n_parallel or len(os.sched_getaffinity(0)))
     return own.Task(task.name, task.args, make, space=space, target=target_text(task.target))
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from tunefleet.build.cache import digest
 
-_BLANK = r"(?:[ \t]|/\*.*?\*/)*"
+_BLANK = r"(?:[ \t]|/\*(?:(?!\*/).)*\*/)*"
 _DIRECTIVE = re.compile(
-    rf"(?:(?:^|\*/){_BLANK}#{_BLANK}(?:include_next|include|import|embed)\b"
+    rf"(?:(?:^|\*/)[ \t]*#{_BLANK}(?:include_next|include|import|embed)\b"
     rf"|__has_include\s*\(|\.incbin\s*\\?){_BLANK}"
     r'("[^"\n\\]+|<[^>\n]+|\w)',
     re.MULTILINE,
@@ -56,6 +56,7 @@ def scan(names: Iterable[str], beside: str, search: SearchPath) -> Scan:
     """Digests every file that `names` can lead to. Where the files lie does not count."""
     pending = [(name, beside) for name in names]
     seen: set[str] = set()
+    looked_up: dict[tuple[str, str], list[tuple[str, str]]] = {}
     found = []
     complete = True
     while pending:
@@ -63,13 +64,15 @@ def scan(names: Iterable[str], beside: str, search: SearchPath) -> Scan:
         if name[0] not in '"<':
             complete = False
             continue
-        found.append((name, _system_digest(name[1:], search.system)))
-        for path in search.matches(name, folder):  # Later matches serve #include_next.
-            content, inner = read(path)
-            found.append((name, content))
-            if (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
-                pending += [(each, os.path.dirname(path)) for each in inner]
+        if (name, folder) not in looked_up:
+            looked_up[name, folder] = digests = [(name, _system_digest(name[1:], search.system))]
+            for path in search.matches(name, folder):  # Later matches serve #include_next.
+                content, inner = read(path)
+                digests.append((name, content))
+                if (real := os.path.realpath(path)) not in seen:
+                    seen.add(real)
+                    pending += [(each, os.path.dirname(path)) for each in inner]
+        found += looked_up[name, folder]
     return Scan(digest(found), complete)
 
 

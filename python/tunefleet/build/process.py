@@ -1,6 +1,7 @@
 """Runs compilers so that none outlives its time limit, its builder or this process."""
 
 import atexit
+import errno
 import os
 import select
 import shutil
@@ -110,6 +111,11 @@ class Workshop:
                 setsigdef=[signal.SIGPIPE, signal.SIGTERM],
             )
         except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise SetupError(
+                    "the kernel's defines= and flags= are too long for a command line.\n"
+                    "Fix: write the longest macros into its source"
+                ) from None
             raise SetupError(
                 f"cannot run {command[0]} on {os.uname().nodename}: {error.strerror}.\n"
                 "Fix: install it there, or name another compiler with compiler= or $CC"

@@ -7,7 +7,7 @@ from typing import Any
 
 from tunefleet.board import Board, Device
 from tunefleet.build import cache
-from tunefleet.build.recipe import Artifact, Recipe
+from tunefleet.build.recipe import BY_STOCK_CALLS, Artifact, Recipe
 from tunefleet.errors import UsageError
 from tunefleet.extras import require
 from tunefleet.kernels.arguments import Tensor
@@ -15,8 +15,15 @@ from tunefleet.kernels.base import Kernel
 from tunefleet.tvm import compat, targets
 from tunefleet.tvm.compiler import compile_in_worker
 from tunefleet.tvm.program import read_program, symbol
-from tunefleet.tvm.runtime import launch_for
 from tunefleet.tvm.worker import Job
+
+_CALLS_RUNTIME = (b"__TVMBackendGetFuncFromEnv", b"__TVMFFIEnvModLookupFromImports")
+
+
+def launch_for(binary: bytes, kind: str) -> bytes:
+    """An artifact's `launch` for a module that TVM compiled for that kind of device."""
+    needs_runtime = kind != "cpu" or any(sign in binary for sign in _CALLS_RUNTIME)
+    return BY_STOCK_CALLS if needs_runtime else b""
 
 
 @dataclass(frozen=True)

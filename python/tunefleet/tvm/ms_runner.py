@@ -6,21 +6,21 @@ from typing import Any
 
 import msgspec
 
-import tunefleet
 from tunefleet.board import Board, Device
 from tunefleet.build.recipe import Artifact, Recipe
 from tunefleet.errors import TuningFailed, UsageError
 from tunefleet.kernels.arguments import Tensor
 from tunefleet.kernels.base import Kernel
 from tunefleet.measure.consensus import Consensus
+from tunefleet.measure.fleet import RPCRunner
 from tunefleet.measure.pool import Job, Measurement, Pool
 from tunefleet.measure.runners import LocalRunner, Runner
 from tunefleet.measure.workload import Workload
 from tunefleet.records import parse_target
 from tunefleet.status import Status
 from tunefleet.tvm import compat
+from tunefleet.tvm.kernel import launch_for
 from tunefleet.tvm.ms_builder import ROLES_FILE, Roles
-from tunefleet.tvm.runtime import launch_for
 
 
 class _Signature(Kernel):
@@ -145,5 +145,5 @@ def MetaScheduleRunner(runner: Runner | str | None = None, *address: Any, **opti
     elif runner is None and "key" not in options:
         runner = LocalRunner(**options)
     else:
-        runner = tunefleet.RPCRunner(runner or options.pop("key"), *address, **options)
+        runner = RPCRunner(runner or options.pop("key"), *address, **options)
     return compat.derived_class(_Runner, compat.meta_schedule("runner").PyRunner)(runner)
