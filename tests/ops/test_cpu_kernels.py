@@ -13,7 +13,7 @@ from support.shapes import CASES, SHAPES
 from tunefleet import Space
 from tunefleet.build.cpu import host
 from tunefleet.errors import UsageError
-from tunefleet.ops import cpu, networks
+from tunefleet.ops import cpu, networks, task_for
 from tunefleet.ops.shapes import Convolution, Dense
 
 
@@ -67,6 +67,22 @@ def test_a_kernel_on_three_threads_stays_inside_its_memory(operator, seed, tmp_p
     )
     assert done.returncode == 0, done.stderr.decode()
     np.testing.assert_array_equal(np.frombuffer(done.stdout, "f"), kernel.reference(*inputs).flat)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_dense"),
+    [
+        ((9, 1, 1, 37, 21, 1, 1), True),
+        ((2, 3, 5, 7, 4, 3, 5, 0, 0, 0, 0, 2, 2), True),
+        ((2, 3, 3, 7, 4, 3, 3, 0, 1, 0, 0, 2, 2), False),
+        ((2, 3, 3, 8, 4, 3, 3, 0, 0, 0, 0, 1, 1, 1, 1, 2), False),
+    ],
+)
+def test_a_window_that_is_the_whole_image_is_tuned_as_a_dense_layer(sizes, is_dense):
+    task = task_for(Convolution(*sizes))
+    assert (task.name, "transpose" in task.space.knobs) == ("conv2d.cpu", is_dense)
+    inputs = whole_numbers(task.sample)
+    np.testing.assert_array_equal(call(task.sample, *inputs), task.sample.reference(*inputs))
 
 
 def test_the_reference_follows_the_definition():

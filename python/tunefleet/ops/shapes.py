@@ -126,6 +126,14 @@ class Convolution(Shape):
     def group_out(self) -> int:
         return self.out_c // self.groups
 
+    @property
+    def as_dense(self) -> Dense | None:
+        """The same sums over the same bytes, if the window is exactly the unpadded image."""
+        sizes = {(self.h, self.w), (self.kh, self.kw), (self.padded_h, self.padded_w)}
+        if len(sizes) > 1 or self.groups > 1:
+            return None
+        return Dense(self.batch, self.in_c * self.h * self.w, self.out_c)
+
     def macros(self) -> dict[str, int]:
         derived = ("out_h", "out_w", "group_in", "group_out")
         return super().macros() | {name.upper(): getattr(self, name) for name in derived}

@@ -16,9 +16,8 @@ TARGETS = ("cpu", "opencl", "cuda")
 
 
 class OperatorTask(Task):
-    guesses: Sequence[
-        Sequence[int]
-    ] = ()  # A value for each knob, which need not be one of its own.
+    # Each has a value for each knob, which need not be one of the knob's own.
+    guesses: Sequence[Sequence[int]] = ()
 
     def default_tuner(self, board: Board, device: Device, seed: int) -> search.Tuner:
         tuner = search.create("auto", self.space, seed)
@@ -45,11 +44,13 @@ def task_for(shape: Convolution | Dense, target: str = "cpu", weight: float = 1)
     else:
         raise UsageError(f"a shape is a Convolution or a Dense, not {shape!r}")
     if target == "cpu":
-        template = partial(getattr(cpu, operator), shape=shape)
+        form = "conv2d_as_dense" if isinstance(shape, Convolution) and shape.as_dense else operator
+        template, guesses = partial(getattr(cpu, form), shape=shape), cpu.GUESSES[form]
     else:
         template = partial(getattr(gpu, operator), shape=shape, target=target)
+        guesses = gpu.GUESSES[operator]
     task = OperatorTask(f"{operator}.{target}", astuple(shape), template, weight=weight)
-    task.guesses = (cpu if target == "cpu" else gpu).GUESSES[operator]
+    task.guesses = guesses
     return task
 
 

@@ -1,6 +1,7 @@
 """The operators' templates for GPUs. OpenCL and CUDA share their sources and their knobs."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ _TILING = ("threads_x", "threads_y", "work_x", "work_y", "slices", "step")
 
 # Tried first, as most of a space is far slower: for phones, then ever smaller layers.
 _GUESSES = [(64, 1, 4, 8, 1, 0), (16, 8, 8, 8, 1, 8), (16, 8, 4, 4, 2, 8), (8, 4, 4, 4, 8, 4)]
-GUESSES = {
+GUESSES: dict[str, Sequence[Sequence[int]]] = {
     "conv2d": _GUESSES,
     "dense": [*_GUESSES[1:3], (8, 1, 1, 1, 16, 8)],
     "depthwise": [(128, 1, 4, 1), (64, 1, 2, 4)],
