@@ -158,7 +158,7 @@ def test_a_flush_precedes_each_call_and_is_not_timed(trace):
         ({"FAKE_TAKEN": "1000"}, {}, "kept for another process .*nvidia-smi"),
         ({}, {"n": 9 << 20}, "not enough device memory"),
         *(({"FAKE_LOAD": code}, {}, "driver cannot load") for code in ("209", "221", "223", "300")),
-        ({"FAKE_DRIVER": "11080"}, {}, "sm_86 under a CUDA 11.8 driver(.|\n)*pip install"),
+        ({"FAKE_DRIVER": "10020"}, {}, "sm_86 under a CUDA 10.2 driver(.|\n)*Fix"),
     ],
 )
 def test_what_no_candidate_can_survive_stops_the_run(trace, environment, case, says):

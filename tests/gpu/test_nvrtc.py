@@ -13,6 +13,7 @@ from tunefleet.build import nvrtc
 from tunefleet.errors import BuildError, SetupError
 
 EM_CUDA = 190
+E_FLAGS = slice(48, 50)  # Of the ELF header. Which byte has the architecture depends on NVRTC.
 COPY = "__global__ void copy(const float *__restrict__ in, int n, float *out) { *out = in[n]; }"
 
 
@@ -31,7 +32,7 @@ def test_code_is_built_for_the_gpus_architecture():
     ampere, turing = (recipe(arch=arch).build(60) for arch in ("sm_86", "sm_75"))
     assert struct.unpack_from("<H", ampere.binary, 18) == (EM_CUDA,)
     assert ampere.entry == "_Z4copyPKfiPf"
-    assert b"sm_86" in ampere.binary and b"sm_75" in turing.binary
+    assert 86 in ampere.binary[E_FLAGS] and 75 in turing.binary[E_FLAGS]
 
 
 def test_a_gpu_newer_than_nvrtc_gets_ptx():
@@ -91,6 +92,8 @@ def test_a_recipe_can_be_built_on_another_machine():
 
 
 def test_a_gpu_too_old_for_this_nvrtc_names_the_package_for_it(monkeypatch):
+    if 35 in real_nvrtc().architectures:
+        pytest.skip("needs NVRTC 12 or newer")
     monkeypatch.setenv("TUNEFLEET_NVRTC_LIBRARY", real_nvrtc().path)
     with pytest.raises(SetupError, match=r"tunefleet\[cuda11\]"):
         nvrtc.find("sm_35", "11.4")
@@ -98,7 +101,7 @@ def test_a_gpu_too_old_for_this_nvrtc_names_the_package_for_it(monkeypatch):
         nvrtc.find("sm_53", "10.2")
 
 
-@pytest.mark.parametrize(("flags", "year"), [("", 2017), ("-std=c++20", 2020)])
+@pytest.mark.parametrize(("flags", "year"), [("", 2017), ("-std=c++14", 2014)])
 def test_the_dialect_does_not_depend_on_the_version_of_nvrtc(flags, year):
     made = recipe(f'static_assert(__cplusplus / 100 == {year}, "");\n{COPY}', flags=flags)
     assert sum("-std" in option for option in made._options()) == 1

@@ -17,6 +17,7 @@ from tunefleet.autotvm.task import as_own_task, search_space, while_tuning
 from tunefleet.errors import UsageError
 from tunefleet.records import Record
 from tunefleet.search.history import Archive
+from tunefleet.search.sweep import shuffled
 from tunefleet.space import Space
 from tunefleet.task import Task
 from tunefleet.tuning.api import tune
@@ -163,19 +164,12 @@ class _Ranged(search.Tuner):
         super().__init__(space, seed)
         if len(ends) != 2 or not 0 <= ends[0] <= ends[1] < space.range_length:
             raise UsageError(f"range_idx is (first, last), from 0 to {space.range_length - 1}")
-        indices = range(ends[0], ends[1] + 1)
-        self._order = _shuffled(indices, random.Random(seed)) if is_random else iter(indices)
+        count = ends[1] - ends[0] + 1
+        offsets = shuffled(count, random.Random(seed)) if is_random else range(count)
+        self._order = (ends[0] + offset for offset in offsets)
 
     def _propose(self, wanted: int) -> int | None:
         return self._next_new(self._order)
-
-
-def _shuffled(indices: range, rng: random.Random) -> Iterator[int]:
-    moved: dict[int, int] = {}
-    for at in indices:
-        other = rng.randrange(at, indices.stop)
-        yield moved.get(other, other)
-        moved[other] = moved.pop(at, at)
 
 
 def _substitute(instead: str, **options: Any) -> None:
