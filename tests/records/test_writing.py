@@ -14,7 +14,16 @@ from support.peers import run_peer
 from support.records import record, stock_line, tiles
 from tunefleet import Config
 from tunefleet.errors import LogError, UsageError
-from tunefleet.records import Conditions, Log, pick_best, read, target_for, workload_key, writer
+from tunefleet.records import (
+    Conditions,
+    Log,
+    pick_best,
+    ranking,
+    read,
+    target_for,
+    workload_key,
+    writer,
+)
 from tunefleet.records.codec import encode
 from tunefleet.status import Status
 
@@ -173,3 +182,26 @@ def test_each_final_outranks_what_any_writer_has_added_since_the_last(tmp_path):
             each.append(record(1, lucky))
             ours.append(record(2, 0.95, final=True))
             assert 0.99 * lucky < list(read(path))[-1].rank < lucky
+
+
+def test_finals_of_many_tasks_read_each_line_about_once(tmp_path, monkeypatch):
+    lines = []
+    lines_of = ranking.lines_of
+    monkeypatch.setattr(
+        ranking, "lines_of", lambda file: (lines.append(line) or line for line in lines_of(file))
+    )
+    trials = [record(tile, tile, task=f"t{n}") for n in range(30) for tile in range(1, 10)]
+    finals = [record(2, 2.0, task=f"t{n}", final=True) for n in range(30)]
+    found = list(read(write(tmp_path / "a.log", *trials, *finals)))
+    assert [each.rank for each in found[-30:]] == [math.nextafter(1, 0)] * 30
+    assert len(lines) < 3 * len(found)
+
+
+def test_a_final_is_ranked_against_a_log_that_was_rewritten_in_place(tmp_path):
+    path = tmp_path / "a.log"
+    with Log(path) as log:
+        for each in [record(1, 1.0), record(2, 5.0, final=True)]:
+            log.append(each)
+        path.write_bytes(encode(record(3, 3.0)) * 4)
+        log.append(record(2, 5.0, final=True))
+    assert list(read(path))[-1].rank == math.nextafter(3, 0)

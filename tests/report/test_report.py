@@ -1,6 +1,7 @@
 """The HTML report, read back with an HTML parser."""
 
 import re
+import tracemalloc
 from html.parser import HTMLParser
 
 import pytest
@@ -96,10 +97,10 @@ def test_importance_is_not_fooled_by_a_tuner_s_sampling():
         cost = config["major"].val * config["minor"].val ** 0.4
         log.append(record(config, cost if config["breaks"].val < 16 else None))
         tuner.tell(config, log[-1].cost)
-    speed, failing = importance(log)
+    speed, failing = importance(split_by_task(log)[0].trials)
     assert speed["major"] > 0.6 > speed["minor"] > 0.03 > speed["idle"] + speed["breaks"]
     assert failing["breaks"] > 0.9
-    assert importance(log[:5]) == ({}, {})
+    assert importance(split_by_task(log[:5])[0].trials) == ({}, {})
 
 
 def test_text_from_the_log_stays_text():
@@ -167,3 +168,20 @@ def test_durations():
 def test_a_log_that_autotvm_wrote():
     log = list(records.read(reference_data("data/logs/vta_v0.10.log")))
     assert len(Page(log).find("b")) == len(records.best(log)) > 50
+
+
+def test_a_summary_holds_no_records():
+    configs = [knob(n) for n in range(100)]
+    log = (record(configs[n % 100], None, message=f"error: {n} " * 99) for n in range(2000))
+    tracemalloc.start()
+    (task,) = split_by_task(log)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(task.trials) == 2000
+    assert held < 2000 * 200
+
+
+def test_the_charts_of_many_tasks_share_a_number_of_marks(monkeypatch):
+    monkeypatch.setattr("tunefleet.report.page.MAX_MARKS_IN_ALL", 40)
+    page = Page(record(knob(n), 1.0, args=(size,)) for size in range(4) for n in range(50))
+    assert len(page.find("circle")) == 4 * 11  # And each task's first best.

@@ -131,3 +131,21 @@ def test_a_knob_too_large_to_list_is_refused(monkeypatch):
     monkeypatch.setattr("tunefleet.space.knob.MAX_CHOICES", 1000)
     with pytest.raises(Error, match="several knobs"):
         choices("reorder", axes(20), "all")
+
+
+def test_a_split_filter_is_not_run_without_end(monkeypatch):
+    monkeypatch.setattr("tunefleet.space.vocabulary.MAX_FILTERED_SPLITS", 11)
+    options = {"num_outputs": 2, "filter": lambda split: split.size[1] == 1}
+    Space().define_split("a", 1 << 10, **options)
+    with pytest.raises(Error, match="more than 11 choices before its filter"):
+        Space().define_split("a", 1 << 11, **options)
+
+
+def test_annotations_of_many_axes_are_listed_without_trying_their_product():
+    space = Space()
+    space.define_annotate("wide", range(64), "try_vec")
+    space.define_annotate("narrow", range(4), "vec_try_unroll")
+    assert len(space.knobs["wide"]) == 65
+    every = product(["vec", "none", "unroll"], repeat=4)
+    expected = [list(marks) for marks in every if marks.count("vec") < 2]
+    assert [choice.anns for choice in space.knobs["narrow"].choices] == expected

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from tunefleet import records
 from tunefleet.cli import options, output
 from tunefleet.errors import LogError
-from tunefleet.records import Record
+from tunefleet.records import Record, choose
+from tunefleet.records.merge import is_in_place, merge
+from tunefleet.records.reader import read_lines
 
 
 @click.command()
@@ -22,14 +23,15 @@ def best(log: Path, merge_into: Path | None, json: bool) -> None:
 
     LOG was written by tunefleet or by AutoTVM.
     """
-    found = records.read(log)
+    found = read_lines(log)
     if (first := next(found, None)) is None:
         raise LogError(f"{log} holds no record that can be read")
-    winners = records.best(chain([first], found))
+    entries = choose.winners(chain([first], found))
+    winners = [record for record, _ in entries]
     if not winners:
         raise LogError(f"{log} holds no trial that worked; `tunefleet report` shows why")
     if merge_into:
-        records.pick_best(log, merge_into)
+        merge([] if is_in_place(log, merge_into) else entries, merge_into)
     if json:
         output.print_json([output.as_json(record) for record in winners])
     else:

@@ -4,8 +4,8 @@ import gzip
 import math
 import statistics
 import zlib
-from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,7 +13,8 @@ import click
 from tunefleet import records
 from tunefleet.cli import options, output
 from tunefleet.errors import UsageError
-from tunefleet.records import Record
+from tunefleet.records.choose import Groups
+from tunefleet.records.trials import Trials
 from tunefleet.search import table
 from tunefleet.search.replay import Recording
 from tunefleet.search.replay import replay as run
@@ -53,7 +54,7 @@ def replay(
     SOURCE is a log, or a .csv or .csv.gz with a `time` column.
     """
     rows = []
-    for name, recording in _recordings(source).items():
+    for name, recording in _recordings(source):
         goal = recording.optimum * (1 + within / 100)
         for kind in tuner or ["auto"]:
             runs = [
@@ -81,6 +82,8 @@ def replay(
                     "best": [each.best for each in runs],
                 }
             )
+    if not rows:
+        raise UsageError(f"{source} holds no trial that worked, so there is nothing to replay")
     if json:
         output.print_json(rows)
         return
@@ -98,27 +101,33 @@ def replay(
     output.print_table(header, cells)
 
 
-def _recordings(path: Path) -> dict[str, Recording]:
-    if path.name.lower().endswith((".csv", ".csv.gz")):
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        try:
-            with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
-                return {path.name: Recording(table.parse(lines, str(path)))}
-        except UnicodeDecodeError:
-            raise UsageError(f"{path} is not UTF-8; save it as CSV UTF-8") from None
-        except (OSError, EOFError, zlib.error) as error:
-            raise UsageError(f"cannot read {path}: {error}") from None
-    groups: defaultdict[Hashable, list[Record]] = defaultdict(list)
+def _recordings(path: Path) -> Iterable[tuple[str, Recording]]:
+    is_table = path.name.lower().endswith((".csv", ".csv.gz"))
+    return [(path.name, _table(path))] if is_table else _tasks(path)
+
+
+def _table(path: Path) -> Recording:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            lines = iter(partial(file.readline, table.MAX_LINE), "")
+            return Recording(table.parse(lines, str(path)))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8; save it as CSV UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def _tasks(path: Path) -> Iterator[tuple[str, Recording]]:
+    """One at a time, since a recording is far larger than its trials."""
+    groups = Groups(Trials)
+    names = []
     for record in records.read(path):
         if not record.final:
-            groups[records.group_of(record)].append(record)
-    found = {
-        f"{output.task_name(own[0])} on {own[0].conditions or own[0].target}": Recording(
-            (record.config, record.cost, record.at_least) for record in own
-        )
-        for own in groups.values()
-        if any(record.cost for record in own)
-    }
-    if not found:
-        raise UsageError(f"{path} holds no trial that worked, so there is nothing to replay")
-    return found
+            if not (trials := groups[record]):
+                names.append(f"{output.task_name(record)} on {record.conditions or record.target}")
+            trials.add(record)
+    for name, trials in zip(names, groups, strict=True):
+        latest = {trial.config: trial for trial in trials.current()}
+        if any(trial.cost for trial in latest.values()):
+            yield name, Recording((config, t.cost, t.at_least) for config, t in latest.items())

@@ -1,6 +1,7 @@
 """Picks each workload's winner from a stream of records."""
 
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from tunefleet.records.record import Record
@@ -16,6 +17,26 @@ def group_of(record: Record) -> Hashable:
     return record.task, canonical(record.args), parse_target(record.target), record.conditions
 
 
+class Groups(Generic[T]):
+    """One value for each group, made when its first record comes."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._values: defaultdict[Hashable, T] = defaultdict(make)
+        self._by_spelling: dict[Any, T] = {}  # Spares nearly every record the work of `group_of`.
+
+    def __getitem__(self, record: Record) -> T:
+        spelling = record.task, record.args, record.target, record.conditions
+        try:
+            return self._by_spelling[spelling]
+        except KeyError:
+            return self._by_spelling.setdefault(spelling, self._values[group_of(record)])
+        except TypeError:  # Arguments that did not come from a log may hold lists.
+            return self._values[group_of(record)]
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._values.values())
+
+
 def best(records: Iterable[Record]) -> list[Record]:
     """One winner for each group that has any. `records` are taken to be oldest first."""
     return [record for record, _ in winners((record, None) for record in records)]
@@ -23,22 +44,13 @@ def best(records: Iterable[Record]) -> list[Record]:
 
 def winners(entries: Iterable[tuple[Record, T]]) -> list[tuple[Record, T]]:
     """As `best`, for records that each carry something along."""
-    groups: dict[Hashable, _Contest[T]] = {}
-    by_spelling: dict[Any, _Contest[T]] = {}  # Spares nearly every record the work of `group_of`.
+    contests = Groups[Contest[T]](Contest)
     for entry in entries:
-        record = entry[0]
-        spelling = record.task, record.args, record.target, record.conditions
-        try:
-            contest = by_spelling[spelling]
-        except KeyError:
-            contest = by_spelling[spelling] = groups.setdefault(group_of(record), _Contest())
-        except TypeError:  # Arguments that did not come from a log may hold lists.
-            contest = groups.setdefault(group_of(record), _Contest())
-        contest.enter(entry)
-    return [contest.leader for contest in groups.values() if contest.leader]
+        contests[entry[0]].enter(entry)
+    return [contest.leader for contest in contests if contest.leader]
 
 
-class _Contest(Generic[T]):
+class Contest(Generic[T]):
     """A final outranks all before it, since the fastest of many trials owes some of it to luck."""
 
     def __init__(self) -> None:

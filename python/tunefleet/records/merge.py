@@ -21,10 +21,17 @@ def pick_best(in_file: Path, out_file: Path) -> list[Record]:
 
     The comments of `out_file` stay, and lines of it that cannot be read stay as comments.
     """
-    out = os.path.realpath(out_file)
-    in_place = os.path.realpath(in_file) == out and os.path.exists(out)
     # An input that cannot be read must leave the output untouched.
-    fresh = [] if in_place else winners(read_lines(in_file))
+    return merge([] if is_in_place(in_file, out_file) else winners(read_lines(in_file)), out_file)
+
+
+def is_in_place(in_file: Path, out_file: Path) -> bool:
+    return os.path.realpath(in_file) == os.path.realpath(out_file) and os.path.exists(out_file)
+
+
+def merge(fresh: list[tuple[Record, bytes]], out_file: Path) -> list[Record]:
+    """As `pick_best`, given the input's winners with their lines."""
+    out = os.path.realpath(out_file)
     if os.path.exists(out) and not os.path.isfile(out):
         raise LogError(f"cannot replace {os.fsdecode(out_file)}: it is not a regular file")
     try:

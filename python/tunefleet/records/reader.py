@@ -4,9 +4,10 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from tunefleet.errors import LogError
 from tunefleet.records.codec import MAX_LINE, BadLine, NewerFormat, decode
@@ -37,6 +38,10 @@ class Damage(NamedTuple):
 OnDamage = Callable[[Damage], object]
 
 
+def ignore(_: Damage) -> None:
+    """For a second reading of a log, whose first reports the damage."""
+
+
 def read(
     path: Path, *, task: str | None = None, on_damage: OnDamage | None = None
 ) -> Iterator[Record]:
@@ -56,12 +61,22 @@ def read_lines(
 ) -> Iterator[tuple[Record, bytes]]:
     """Each record with its line."""
     name = os.fsdecode(path)
+    with opened(path) as file:
+        yield from parse(lines_of(file), name, task, on_damage, comments)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with open(path, "rb") as file:
-            lines = iter(partial(file.readline, MAX_LINE), b"")
-            yield from parse(lines, name, task, on_damage, comments)
+            yield file
     except OSError as error:
-        raise LogError(f"cannot read the log {name}: {error.strerror}") from error
+        raise LogError(f"cannot read the log {os.fsdecode(path)}: {error.strerror}") from error
+
+
+def lines_of(file: BinaryIO) -> Iterator[bytes]:
+    """A line that is too long comes in pieces."""
+    return iter(partial(file.readline, MAX_LINE), b"")
 
 
 def parse(

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from tunefleet.records import Record
+from tunefleet.records.trials import Trial
 from tunefleet.report.markup import Markup, join, tag
-from tunefleet.report.summary import time_of
 from tunefleet.units import duration
 
 WIDTH, HEIGHT = 900, 300
 LEFT, RIGHT, TOP, BOTTOM = 72, 888, 34, 262
 FAILED_Y = 12
-MAX_MARKS = 1500
 MAX_RANGE = 1000  # Times slower than the best by more than this are drawn at the top.
 SHORTEST = 1e-12
 
@@ -21,9 +19,9 @@ def bar(share: float) -> Markup:
     return tag("span", tag("span", filled, css="track"), tag("span", f"{share:.0%}"), css="bar")
 
 
-def convergence(trials: Sequence[Record]) -> Markup:
-    """Each trial's time on a logarithmic scale, and the best so far. One trial must have a time."""
-    times = [time for trial in trials if (time := time_of(trial)) is not None]
+def convergence(trials: Sequence[Trial], marks: int) -> Markup:
+    """The times of about `marks` trials, and the best so far. One trial must have a time."""
+    times = [time for trial in trials if (time := trial.time) is not None]
     low = max(min(times), SHORTEST)
     high = min(max(*times, SHORTEST), low * MAX_RANGE)
     margin = max((high / low) ** 0.06, 1.01)
@@ -47,9 +45,9 @@ def convergence(trials: Sequence[Record]) -> Markup:
     shapes.append(_label("trial", (LEFT + RIGHT) / 2, HEIGHT - 4, "middle"))
 
     best, line = math.inf, ""
-    stride = math.ceil(len(trials) / MAX_MARKS)
+    stride = math.ceil(len(trials) / marks)
     for number, trial in enumerate(trials, 1):
-        time = time_of(trial)
+        time = trial.time
         if trial.cost is not None and trial.cost < best:
             best = trial.cost
             line += f"H{x(number)}V{y(best)}" if line else f"M{x(number)} {y(best)}"
@@ -62,14 +60,14 @@ def convergence(trials: Sequence[Record]) -> Markup:
     return join([tag("div", chart, css="scroll"), _legend(kinds, stride)])
 
 
-def _kind(trial: Record) -> str:
-    if time_of(trial) is None:
+def _kind(trial: Trial) -> str:
+    if trial.time is None:
         return "failed"
     return "pruned" if trial.cost is None else "ok"
 
 
-def _mark(trial: Record, number: int, x: float, y: float) -> Markup:
-    time, kind = time_of(trial), _kind(trial)
+def _mark(trial: Trial, number: int, x: float, y: float) -> Markup:
+    time, kind = trial.time, _kind(trial)
     result = trial.status if time is None else duration(time)
     bound = "at least " if kind == "pruned" else ""
     tip = tag("title", f"Trial {number}: {bound}{result}\n{trial.config}")

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tunefleet.blas import one_thread
-from tunefleet.records import Record
-from tunefleet.report.summary import time_of
+from tunefleet.records.trials import Trial, Trials
 from tunefleet.search.features import Features
 from tunefleet.search.models import MAX_POINTS, Model, outcomes
 from tunefleet.search.parts import Floats, Ints, parts_of
@@ -25,17 +24,19 @@ SHUFFLES = 3
 Shares = dict[str, float]
 
 
-def importance(trials: Sequence[Record]) -> tuple[Shares, Shares]:
+def importance(log: Trials) -> tuple[Shares, Shares]:
     """Each knob's share of the variation in time, and in failing; empty without enough trials."""
+    trials = log.current()
     if len(trials) < MIN_TRIALS:
         return {}, {}
-    # A template may have been edited since the first trials.
-    trials = [t for t in trials if t.config.entities.keys() == trials[-1].config.entities.keys()]
-    space = space_of(trial.config for trial in trials)
+    some = _spread(trials)
+    trials = _spread([trial for trial in trials if trial.time is not None]) + some
+    configs = [trial.config for trial in trials]
+    space = space_of(configs)
     knobs = space.knobs.items()
     rows = [
-        ([knob.position(t.config[name]) or 0 for name, knob in knobs], time_of(t), False)
-        for t in trials
+        ([knob.position(config[name]) or 0 for name, knob in knobs], trial.time, False)
+        for config, trial in zip(configs, trials, strict=True)
     ]
     results = Results.of(rows, len(knobs))
     features = Features(parts_of(space), results.positions)
@@ -44,7 +45,7 @@ def importance(trials: Sequence[Record]) -> tuple[Shares, Shares]:
         total = effects.sum()
         return dict(zip(space.knobs, (effects / total).tolist(), strict=True)) if total else {}
 
-    timed, tried = _spread(results.successes()), _spread(results)
+    timed, tried = results[: -len(some)], results[-len(some) :]
     speed: Shares = {}
     failing: Shares = {}
     if len(timed) >= MIN_TRIALS and np.ptp(timed.costs):
@@ -55,9 +56,9 @@ def importance(trials: Sequence[Record]) -> tuple[Shares, Shares]:
     return speed, failing
 
 
-def _spread(results: Results) -> Results:
-    count = min(len(results), MAX_POINTS)
-    return results[np.linspace(0, len(results) - 1, count).astype(int)]
+def _spread(trials: Sequence[Trial]) -> list[Trial]:
+    count = min(len(trials), MAX_POINTS)
+    return [trials[at] for at in np.linspace(0, len(trials) - 1, count).astype(int)]
 
 
 def _effects(features: Features, positions: Ints, targets: Floats) -> Floats:

@@ -8,11 +8,12 @@ from tunefleet.records import Record
 from tunefleet.report import charts
 from tunefleet.report.importance import MIN_TRIALS, importance
 from tunefleet.report.markup import Markup, join, table, tag
-from tunefleet.report.summary import Cause, TaskLog, split_by_task, time_of
+from tunefleet.report.summary import Cause, TaskLog, split_by_task
 from tunefleet.status import Status
 from tunefleet.units import duration
 
 MAX_SECTIONS = 100
+MAX_MARKS, MAX_MARKS_IN_ALL = 1500, 30_000  # Of one chart, and of the page.
 MAX_CAUSES = 12
 MAX_MESSAGE = 4000
 HEAD = Markup(
@@ -38,7 +39,8 @@ def render(log: Iterable[Record], title: str) -> str:
         body += [tag("h2", "Time by stage, all tasks"), _stages(stages)]
     if len(shown) == MAX_SECTIONS < len(tasks):
         body.append(tag("p", f"The {MAX_SECTIONS} tasks with most trials follow.", css="note"))
-    body += [_section(tasks[at], at) for at in shown]
+    marks = min(MAX_MARKS, MAX_MARKS_IN_ALL // max(len(shown), 1))
+    body += [_section(tasks[at], at, marks) for at in shown]
     style = resources.files("tunefleet.report").joinpath("style.css").read_text("utf-8")
     head = tag("head", HEAD, tag("title", title), tag("style", Markup(style)))
     return f"<!doctype html>\n{tag('html', head, tag('body', tag('main', *body)), lang='en')}\n"
@@ -92,10 +94,10 @@ def _result(winner: Record) -> Markup:
     return join([tag("b", duration(cost)), *(tag("small", note) for note in notes)])
 
 
-def _section(task: TaskLog, at: int) -> Markup:
+def _section(task: TaskLog, at: int, marks: int) -> Markup:
     parts = [tag("h2", task.name), tag("p", f"{task.device}. {_tally([task])}", css="note")]
     if any(trial.cost is not None for trial in task.trials):
-        parts += [tag("h3", "Convergence"), charts.convergence(task.trials)]
+        parts += [tag("h3", "Convergence"), charts.convergence(task.trials, marks)]
     columns = [tag("div", tag("h3", "Knob importance"), _importance(task))]
     if stages := task.stages():
         columns.append(tag("div", tag("h3", "Time by stage"), _stages(stages)))
@@ -125,7 +127,7 @@ def _importance(task: TaskLog) -> Markup:
     ]
     note = "Each knob's share of the variation among these trials, by a model fitted to them."
     if speed:
-        times = [time for trial in task.trials if (time := time_of(trial)) is not None]
+        times = [time for trial in task.trials if (time := trial.time) is not None]
         note += f" Their times run from {duration(min(times))} to {duration(max(times))}."
     return join([table(["Knob", *columns], rows, "knobs"), tag("p", note, css="note")])
 

@@ -1,10 +1,11 @@
 """Picks, from the records of any logs, those that a task can take a warm start from."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from tunefleet.records import Record, group_of, workload_key
+from tunefleet.records import Record, workload_key
+from tunefleet.records.choose import Groups
 from tunefleet.search.base import MAX_SOURCES
 from tunefleet.search.transfer import SMALL_GROUP, distance
 from tunefleet.space import Config
@@ -14,10 +15,12 @@ class Archive:
     """Records sorted into the groups within which costs can be compared."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        self._tasks: dict[str, dict[Hashable, list[Record]]] = {}
+        groups = Groups[list[Record]](list)
         for record in records:
-            groups = self._tasks.setdefault(record.task, {})
-            groups.setdefault(group_of(record), []).append(record)
+            groups[record].append(record)
+        self._tasks: dict[str, list[list[Record]]] = {}
+        for group in groups:
+            self._tasks.setdefault(group[0].task, []).append(group)
 
     @property
     def names(self) -> list[str]:
@@ -32,7 +35,7 @@ class Archive:
         """
         wanted = workload_key(name, args)[1:]
         groups = sorted(
-            self._tasks.get(name, {}).values(),
+            self._tasks.get(name, []),
             key=lambda group: distance(group[0].args, wanted) + SMALL_GROUP / len(group),
         )
         others = ([each for each in group if not (is_own and is_own(each))] for group in groups)

@@ -18,7 +18,6 @@ from tunefleet.space import Space
 
 MAX_LISTED = 1 << 18  # A filter is run on the whole of a space this small.
 POOL = 2048  # Valid configurations sampled from any other space.
-MAX_NEAR_CHOICES = 64
 
 
 class Learner(Tuner):
@@ -33,6 +32,7 @@ class Learner(Tuner):
         strides = [1, *np.cumprod(np.array(space.dims, object))][:-1]
         self._strides = np.array(strides, object if space.range_length >> 62 else int)
         self._rows: dict[int, Row] = {}
+        self._arrays = Results.of([], len(self._dims))  # The first of those rows.
         self._planned: deque[int] = deque()
         self._pool: Ints | None = None
         self._listed: dict[int, int] | None = None  # In a small space, each valid index's pool row.
@@ -52,10 +52,14 @@ class Learner(Tuner):
         return self._planned.popleft() if self._planned else self._next_new(self._order)
 
     def _learn(self, index: int, cost: float | None, is_bound: bool) -> None:
+        if index in self._rows:
+            self._arrays = self._arrays[:0]
         self._rows[index] = (self.space.point2knob(index), cost, is_bound)
 
     def _results(self) -> Results:
-        return Results.of(self._rows.values(), len(self._dims))
+        latest = list(islice(reversed(self._rows.values()), len(self._rows) - len(self._arrays)))
+        self._arrays += Results.of(reversed(latest), len(self._dims))
+        return self._arrays
 
     def _indices(self, positions: Ints) -> list[int]:
         indices: list[int] = (positions @ self._strides).tolist()
@@ -106,8 +110,9 @@ class Learner(Tuner):
         for knob, loops in self._loops.items():
             # Most choices of a split differ in every loop, so take the nearest of a few.
             rows = np.flatnonzero(changed[:, knob] & (rng.random(count) < 0.7))
-            options = rng.integers(len(loops), size=(len(rows), 12))
-            distance = np.abs(loops[options] - loops[children[rows, knob], None]).sum(axis=2)
+            options = rng.integers(loops.shape[1], size=(len(rows), 12))
+            gaps = loops.take(options, axis=1) - loops.take(children[rows, knob], axis=1)[..., None]
+            distance = np.abs(gaps).sum(axis=0)
             nearest = np.where(distance > 0, distance, np.inf).argmin(axis=1)
             moved[rows, knob] = options[np.arange(len(rows)), nearest]
         return np.where(changed, moved, children)
@@ -132,9 +137,9 @@ def whole_number(name: str, value: int, least: int = 1) -> int:
 
 
 def _loop_tables(parts: list[Part]) -> dict[int, Floats]:
-    """For each knob with many choices in some order, their ranks in each of its parts."""
+    """For each knob with many choices in some order, a row of their ranks for each of its parts."""
     columns: dict[int, list[Floats]] = {}
     for part in parts:
         if len(part.levels) > 16 and part.values is not None:
             columns.setdefault(part.knob, []).append(part.levels / part.count)
-    return {knob: np.column_stack(ranks).astype(np.float32) for knob, ranks in columns.items()}
+    return {knob: np.array(ranks, np.float32) for knob, ranks in columns.items()}

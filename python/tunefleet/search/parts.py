@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunefleet.space import Knob, Reorder, Space, Split
+from tunefleet.space.entities import is_number
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -47,10 +48,6 @@ def parts_of(space: Space) -> list[Part]:
     """Every part that takes more than one value."""
     parts = [part for at, knob in enumerate(space.knobs.values()) for part in _parts(at, knob)]
     return [part for part in parts if part.count > 1]
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e300
 
 
 def _parts(at: int, knob: Knob) -> list[Part]:

@@ -9,9 +9,9 @@ from typing import Any
 
 from tunefleet.errors import UsageError
 from tunefleet.search import create
-from tunefleet.search.parts import is_number
 from tunefleet.search.transfer import History
 from tunefleet.space import Config, Entity, Knob, Space, Split
+from tunefleet.space.entities import is_number
 
 Outcome = tuple[float | None, float | None]  # The cost, and the bound of a trial cut short.
 

@@ -31,7 +31,14 @@ class Results:
     def __len__(self) -> int:
         return len(self.costs)
 
-    def __getitem__(self, rows: Ints) -> "Results":
+    def __add__(self, later: "Results") -> "Results":
+        return Results(
+            np.concatenate([self.positions, later.positions]),
+            np.concatenate([self.costs, later.costs]),
+            np.concatenate([self.is_bound, later.is_bound]),
+        )
+
+    def __getitem__(self, rows: Ints | slice) -> "Results":
         return Results(self.positions[rows], self.costs[rows], self.is_bound[rows])
 
     @cached_property
@@ -50,8 +57,9 @@ class Results:
 
     def leaders(self, count: int) -> Ints:
         """The positions of the fastest."""
-        order = np.argsort(self.costs, kind="stable")[:count]
-        return self.positions[order[self.worked[order]]]
+        slowest = np.partition(self.costs, count)[count] if count < len(self) else np.inf
+        rows = np.flatnonzero(self.worked & (self.costs <= slowest))
+        return self.positions[rows[np.argsort(self.costs[rows], kind="stable")[:count]]]
 
     def thinned(self, limit: int) -> "Results":
         """At most `limit` rows: the fastest, the latest, and an even sample of the others."""

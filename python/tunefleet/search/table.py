@@ -10,14 +10,16 @@ from itertools import chain
 from tunefleet.errors import UsageError
 from tunefleet.space import Config, Entity, Option
 
-NOT_KNOBS = ("time", "valid", "failure")
+MAX_LINE = 1 << 20  # Characters.
+NOTES = ("valid", "failure")
+NOT_KNOBS = ("time", *NOTES)
 SEPARATORS = ",;\t"
 MISSING = ("", "na", "n/a", "#n/a", "null", "none")  # As R, spreadsheets and databases write it.
 
 
 def parse(lines: Iterable[str], name: str) -> Iterator[tuple[Config, float | None, None]]:
     """Each row's configuration and time. An empty time, or a `valid` of 0, is a failure."""
-    rest, opening = iter(lines), []
+    rest, opening = _bounded(lines, name), []
     for line in rest:
         opening.append(line)
         if line.strip():
@@ -29,10 +31,21 @@ def parse(lines: Iterable[str], name: str) -> Iterator[tuple[Config, float | Non
     try:
         rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
         header = _header(next(rows, []))
+        # A row may leave out the cells after its last knob.
+        least = max(at + (name != "time") for at, name in enumerate(header) if name not in NOTES)
         for row in rows:
+            if len(row) < least or any(row[len(header) :]):
+                raise csv.Error(f"the row has {len(row)} cells, and the first row {len(header)}")
             yield _result(header, row)
-    except (UsageError, csv.Error) as error:
+    except csv.Error as error:
         raise UsageError(f"{name}:{reader.line_num or 1}: {error}") from None
+
+
+def _bounded(lines: Iterable[str], name: str) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if len(line) >= MAX_LINE:
+            raise UsageError(f"{name}:{number}: a row must be under {MAX_LINE:,} characters")
+        yield line
 
 
 def _header(cells: list[str]) -> list[str]:
@@ -40,19 +53,16 @@ def _header(cells: list[str]) -> list[str]:
     while header and not header[-1]:
         header.pop()
     if "time" not in header:
-        raise UsageError(
+        raise csv.Error(
             "the first row must name the knobs and a column `time`; "
             + (f"it is {','.join(cells)[:80]!r}" if cells else "the file is empty")
         )
     if len(set(header)) < len(header) or not all(header):
-        raise UsageError("each column needs a name of its own; remove any column of row numbers")
+        raise csv.Error("each column needs a name of its own; remove any column of row numbers")
     return header
 
 
 def _result(header: list[str], row: list[str]) -> tuple[Config, float | None, None]:
-    needed = max(at for at, name in enumerate(header) if name not in NOT_KNOBS or name == "time")
-    if any(row[len(header) :]) or len(row) < needed + (header[needed] != "time"):
-        raise UsageError(f"the row has {len(row)} cells, and the first row {len(header)}")
     cells = dict(zip(header, row, strict=False))
     knobs: dict[str, Entity] = {
         name: _option(cell) for name, cell in cells.items() if name not in NOT_KNOBS
@@ -65,7 +75,7 @@ def _result(header: list[str], row: list[str]) -> tuple[Config, float | None, No
     except ValueError:
         time = -1.0
     if time <= 0:
-        raise UsageError(
+        raise csv.Error(
             f"{cells['time']!r} is not a time; write a positive number such as 0.25, "
             "or nothing for a failure"
         )

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 from tunefleet.space import Config, Entity, Knob, Space, Split
+from tunefleet.space.entities import is_number
 
 History = Iterable[Iterable[tuple[Config, float | None]]]
 Row = tuple[Sequence[int], float | None, bool]  # Knob positions, cost, whether it is a bound.
 
 SMALL_GROUP = 16  # A few results teach little, however close they are.
-MAX_COMPARED = 4096  # Choices of one knob that are searched for the nearest.
+MAX_COMPARED = 4096  # Choices searched for the nearest, of a knob that holds more than sizes.
 
 
 def translate(space: Space, history: History) -> list[list[Row]]:
@@ -41,37 +43,53 @@ def translate(space: Space, history: History) -> list[list[Row]]:
 class _Matcher:
     def __init__(self, space: Space) -> None:
         self._knobs = space.knobs
-        self._nearest: dict[tuple[str, Entity | None], tuple[int, float]] = {}
+        self._finders = {name: cache(_Finder(knob).nearest) for name, knob in space.knobs.items()}
 
     def match(self, config: Config) -> tuple[tuple[int, ...], float] | None:
         names = config.entities.keys()
         if 2 * len(names & self._knobs.keys()) <= len(names | self._knobs.keys()):
             return None
-        found = []
-        for name, knob in self._knobs.items():
-            key = (name, config.entities.get(name))
-            if key not in self._nearest:
-                self._nearest[key] = _nearest(knob, key[1])
-            found.append(self._nearest[key])
+        found = [nearest(config.entities.get(name)) for name, nearest in self._finders.items()]
         return tuple(position for position, _ in found), sum(gap for _, gap in found)
 
 
-def _nearest(knob: Knob, entity: Entity | None) -> tuple[int, float]:
-    if entity is None:
-        return 0, 1.0
-    if (position := knob.position(entity)) is not None:
-        return position, 0.0
-    # The outermost loop takes up the difference in shape; the inner ones are what matters.
-    inner = slice(1, None) if isinstance(entity, Split) else None
+class _Finder:
+    def __init__(self, knob: Knob) -> None:
+        self._knob = knob
 
-    def gap(position: int) -> float:
-        choice = knob.choices[position]
-        if inner and isinstance(choice, Split):
-            return distance(choice.value[inner], entity.value[inner])
-        return distance(choice.value, entity.value)
+    def nearest(self, entity: Entity | None) -> tuple[int, float]:
+        """The position of the choice nearest to `entity`, and the `distance` between them."""
+        if entity is None:
+            return 0, 1.0
+        knob, wanted = self._knob, _essence(entity)
+        if (position := knob.position(entity)) is not None:
+            return position, 0.0
+        own, logs = self._logs, _logs([wanted])
+        if own is not None and logs is not None and len(own) == len(logs):
+            position = int(abs(own - logs).sum(axis=0).argmin())
+        else:
+            some = range(0, len(knob), math.ceil(len(knob) / MAX_COMPARED))
+            position = min(some, key=lambda at: distance(_essence(knob.choices[at]), wanted))
+        return position, distance(_essence(knob.choices[position]), wanted)
 
-    position = min(range(0, len(knob), math.ceil(len(knob) / MAX_COMPARED)), key=gap)
-    return position, gap(position)
+    @cached_property
+    def _logs(self) -> Any:
+        return _logs(list(map(_essence, self._knob.choices)))
+
+
+def _essence(entity: Entity) -> Any:
+    """Leaves out a split's outermost loop, which takes up the difference in shape."""
+    return entity.value[1:] if isinstance(entity, Split) else entity.value
+
+
+def _logs(values: list[Any]) -> Any:
+    """An array with a column for each value; None unless all are sizes, or like lists of sizes."""
+    import numpy as np  # A random or grid search needs no NumPy otherwise.
+
+    rows = [value if isinstance(value, list | tuple) else [value] for value in values]
+    if len(set(map(len, rows))) > 1 or not all(is_number(x) and x >= 0 for r in rows for x in r):
+        return None
+    return np.log2(np.array(rows, float) + 0.5).T.copy()
 
 
 def distance(a: Any, b: Any) -> float:

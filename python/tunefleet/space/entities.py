@@ -101,6 +101,10 @@ class Option(Entity):
 _KINDS = {cls.kind: cls for cls in (Split, Reorder, Annotate, Option)}
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e300
+
+
 def entity_from_log(kind: str, value: Any) -> Entity:
     if kind not in _KINDS:
         raise UsageError(f"unknown knob kind {kind!r}; the kinds are {', '.join(_KINDS)}")

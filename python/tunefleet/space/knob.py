@@ -36,8 +36,10 @@ class Knob:
     @cached_property
     def repeats(self) -> frozenset[int]:
         """Positions whose choice stood earlier too. They keep their indices, but are not tuned."""
-        return frozenset(range(len(self.choices))) - frozenset(self._positions.values())
+        if len(self._positions) == len(self.choices):
+            return frozenset()
+        return frozenset(range(len(self.choices))).difference(self._positions.values())
 
     @cached_property
     def _positions(self) -> dict[Entity, int]:
-        return {choice: at for at, choice in reversed(list(enumerate(self.choices)))}
+        return dict(zip(reversed(self.choices), reversed(range(len(self.choices))), strict=True))

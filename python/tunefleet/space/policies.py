@@ -109,7 +109,18 @@ def annotations(count: int, policy: str, num_anchor: int | None) -> Iterable[Seq
     if not set(words) <= {"none", "unroll", "vec"}:
         known = "bind_gpu, bind_gpu_virtual, locate_cache, or try, unroll and vec joined by _"
         raise _unknown("annotate", policy, known)
-    return (choice for choice in product(words, repeat=count) if choice.count("vec") <= 1)
+    return _markings(words, count)
+
+
+def _markings(words: list[str], count: int) -> Iterator[tuple[str, ...]]:
+    """The product of `words`, in its order, without those that vectorise two axes."""
+    if count == 0:
+        yield ()
+        return
+    scalar = [word for word in words if word != "vec"]
+    for word in words:
+        rests = product(scalar, repeat=count - 1) if word == "vec" else _markings(words, count - 1)
+        yield from ((word, *rest) for rest in rests)
 
 
 def _gpu_binding(count: int, virtual: bool) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from tunefleet.space.entities import Annotate, Axis, Option, Reorder, Split
 from tunefleet.space.knob import Knob
 
 MAX_SPLIT_PARTS = 32
+MAX_FILTERED_SPLITS = 1 << 21
 
 
 class Vocabulary(ABC):
@@ -66,7 +67,7 @@ class Vocabulary(ABC):
             else:
                 sizes = policies.split_sizes(length, num_outputs, policy, max_factor, no_tail)
             splits = map(Split, sizes)
-            return Knob(name, (s for s in splits if filter is None or filter(s)), length)
+            return Knob(name, splits if filter is None else _kept(name, splits, filter), length)
 
         self._define(name, make)
         return [Axis() for _ in range(num_outputs)]
@@ -108,6 +109,17 @@ class Vocabulary(ABC):
         return not self.errors
 
 
+def _kept(name: str, splits: Iterable[Split], filter: Callable[[Split], object]) -> Iterator[Split]:
+    for count, split in enumerate(splits):
+        if count == MAX_FILTERED_SPLITS:
+            raise UsageError(
+                f"split {name!r} has more than {count:,} choices before its filter; "
+                "lower num_outputs or max_factor"
+            )
+        if filter(split):
+            yield split
+
+
 def _length(name: str, axis: Any) -> int:
     try:
         return operator.index(_extent(axis))
@@ -145,6 +157,8 @@ def _listed_splits(name: str, candidates: Iterable[Sequence[int]], parts: int) -
 
 
 def _loggable(name: str, value: Any) -> Any:
+    if type(value) is int:
+        return value
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         value = value.tolist()
     try:
