@@ -13,7 +13,7 @@ from tunefleet.records import Log
 sys.path.append(str(ROOT / "tests"))
 from support.fleet import Fleet
 
-TASKS, TRIALS = 20, 10
+TASKS, TRIALS = 8, 5
 SCRIPT = """
 import tunefleet
 

@@ -17,7 +17,7 @@ def load(task: Task, log: str | os.PathLike[str], runner: Runner | None = None) 
 
     A C kernel runs in this process unless `runner` is given. Any other runs in a server.
     """
-    logged = logged_trials(task, log)
+    [logged] = logged_trials([task], log)
     with ExitStack() as stack:
         chosen = or_local(runner)
         pool = stack.enter_context(chosen.open(task.device))

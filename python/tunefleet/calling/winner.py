@@ -2,7 +2,11 @@
 
 import logging
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
+
+from msgspec.structs import replace
 
 from tunefleet import records
 from tunefleet.calling.loaded import build, run_one
@@ -18,28 +22,37 @@ from tunefleet.task import Task, require_task
 logger = logging.getLogger("tunefleet")
 
 
-def logged_trials(task: Task, log: str | os.PathLike[str]) -> list[Record]:
-    """The task's records, with configs of today's space. Raises LogError unless one has a time."""
-    require_task(task)
+def logged_trials(tasks: Sequence[Task], log: str | os.PathLike[str]) -> list[list[Record]]:
+    """Each task's records, with configs of today's space. Raises LogError unless one has a time."""
+    for task in tasks:
+        require_task(task)
     if not isinstance(log, str | os.PathLike):
         raise UsageError(
             f"a log is a path, not a {type(log).__name__}; a Result has its own load()"
         )
-    others: dict[object, None] = {}
+    wanted = {(task.name, task.args) for task in tasks}
+    found: defaultdict[str, dict[object, list[Record]]] = defaultdict(dict)
+    for record in records.read(log, task=tasks[0].name if len(tasks) == 1 else None):
+        group = found[record.task].setdefault(record.args, [])
+        if (record.task, record.args) in wanted:
+            group.append(record)
+    return [_own(task, found[task.name], log) for task in tasks]
+
+
+def _own(
+    task: Task, by_args: dict[object, list[Record]], log: str | os.PathLike[str]
+) -> list[Record]:
     own = []
-    for record in records.read(log, task=task.name):
-        if record.args != task.args:
-            others[record.args] = None
-        elif records.parse_target(record.target).device == task.device:
+    for record in by_args.get(task.args, ()):
+        if records.parse_target(record.target).device == task.device:
             config = task.recognise(record.config)
             if config is not None:
-                record.config = config
-                own.append(record)
+                own.append(replace(record, config=config))
     if any(record.cost is not None for record in own):
         return own
     if own:
         raise LogError(f"none of the {len(own)} trials of {task} in {os.fspath(log)} worked")
-    shapes = "; ".join(map(str, list(others)[:5]))
+    shapes = "; ".join([str(args) for args in by_args if args != task.args][:5])
     raise LogError(
         f"{os.fspath(log)} has no {task.device} record of {task} that fits its space"
         + (f". It has {task.name} for the arguments {shapes}" if shapes else "")

@@ -44,7 +44,7 @@ def export(
     runner = options.runner_for(tracker, key, token_file)
     with contextlib.redirect_stdout(sys.stderr):  # What a template prints is not a result.
         tasks = tasks_of(source, target)
-        logged = [logged_trials(task, log or default_log(source)) for task in tasks]
+        logged = logged_trials(tasks, log or default_log(source))
         with runner.open(target) as pool:
             winners = [
                 choose(t, own, pool, runner.policy) for t, own in zip(tasks, logged, strict=True)
