@@ -97,29 +97,32 @@ class Pool:
     def should_yield(self, now: float) -> set[Entry]:
         """The boards that runs should give up after their current trial, one for each waiter."""
         chosen: set[Entry] = set()
-        if not self.in_runs:
-            return chosen
         shares = self._shares.copy()
+
+        def claim(item: tuple[Entry, Holder]) -> tuple[int, int, float, str]:
+            entry, holder = item
+            return holder.priority, -shares[holder.run], entry.since, entry.name
+
+        held = sorted(self.in_runs.items(), key=claim) if self.waiters else []
         for waiter in self.waiters[:MOST_YIELDS]:
             asker = waiter.request.holder
-            owed = [
-                (holder.priority, -shares[holder.run], entry.since, entry.name)
-                for entry, holder in self.in_runs.items()
-                if entry not in chosen
-                and _owes(holder, asker, shares, now - entry.since)
-                and suits(entry, waiter.request)
-            ]
-            if owed:
-                entry = self.entries[min(owed)[-1]]
-                chosen.add(entry)
-                shares[self.in_runs[entry].run] -= 1
-                shares[asker.run] += bool(asker.run)
+            for place, (entry, holder) in enumerate(held):
+                if holder.run == asker.run:
+                    continue
+                if not _owes(holder, asker, shares, now - entry.since):
+                    break  # The rest have better claims still.
+                if suits(entry, waiter.request):
+                    chosen.add(entry)
+                    del held[place]
+                    shares[holder.run] -= 1
+                    shares[asker.run] += bool(asker.run)
+                    if self._shares[holder.run] > 1 or self._shares[asker.run]:
+                        held.sort(key=claim)
+                    break
         return chosen
 
 
 def _owes(holder: Holder, asker: Holder, shares: Counter[str], held_for: float) -> bool:
-    if holder.run == asker.run:
-        return False
     if holder.priority != asker.priority:
         return holder.priority < asker.priority
     has, wants = shares[holder.run], shares[asker.run]
