@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import tunefleet
 from benchmarks.harness import ROOT, Row, interleaved, peer_python, run_peer, seconds
+from benchmarks.peers.fleet_calls import time_calls
 
 sys.path.append(str(ROOT / "tests"))
 from support.fleet import Fleet, until
@@ -81,6 +82,14 @@ def open_ours(fleet: Fleet) -> float:
     return statistics.median(once() for _ in range(50))
 
 
+def calls(fleet: Fleet, stock: Fleet) -> Iterator[Row]:
+    with fleet.connect().request("k") as session:
+        ours = time_calls(session)
+    theirs = run_peer("tvm27", "fleet_calls.py", stock.port)
+    for measure, time_taken in ours.items():
+        yield Row(measure, time_taken * 1e3, "ms", "TVM 0.27", theirs[measure] * 1e3, "1x")
+
+
 def sessions() -> Iterator[Row]:
     peer_python("tvm27")
     with new_fleet() as fleet, new_fleet() as stock:
@@ -89,8 +98,9 @@ def sessions() -> Iterator[Row]:
         ours, theirs = interleaved(
             lambda: open_ours(fleet), lambda: run_peer("tvm27", "fleet_sessions.py", stock.port)
         )
-    measure = "Session through the tracker, to its first reply"
-    yield Row(measure, ours * 1e3, "ms", "TVM 0.27", theirs * 1e3, "30x")
+        measure = "Session through the tracker, to its first reply"
+        yield Row(measure, ours * 1e3, "ms", "TVM 0.27", theirs * 1e3, "30x")
+        yield from calls(fleet, stock)
 
 
 def trial_rate(fleet: Fleet, boards: int) -> float:

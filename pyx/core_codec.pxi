@@ -31,10 +31,14 @@ cdef int set_value(tf_value *out, value) except -1:
     if value is None:
         out.kind = TF_V_NONE
     elif isinstance(value, int):
-        if not -2**63 <= value < 2**64:
-            raise UsageError(f"{value} does not fit the wire's 64 bits")
         out.kind = TF_V_INT
-        out.handle = value & 0xFFFFFFFFFFFFFFFF
+        try:
+            if value < 0:
+                out.integer = value
+            else:
+                out.handle = value
+        except OverflowError:
+            raise UsageError(f"{value} does not fit the wire's 64 bits") from None
     elif isinstance(value, float):
         out.kind = TF_V_FLOAT
         out.real = value

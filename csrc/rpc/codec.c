@@ -132,12 +132,16 @@ void tf_encode(tf_buffer *out, tf_dialect dialect, const tf_value *values, int c
   }
 }
 
-void tf_encode_result(tf_buffer *out, tf_dialect dialect, const tf_value *result) {
+tf_span tf_encode_result(tf_buffer *out, tf_dialect dialect, const tf_value *result) {
   tf_value pair[2] = {tf_int(TAGS[dialect][result->kind]), *result};
   if (dialect == TF_FFI && result->kind == TF_V_STRING) pair[0].integer = BOXED_STRING;
   if (dialect == TF_FFI && result->kind == TF_V_BYTES) pair[0].integer = BOXED_BYTES;
   if (result->kind >= TF_V_MODULE) pair[1].kind = TF_V_POINTER;
+  tf_span tail = result->kind == TF_V_BYTES ? result->span : (tf_span){0};
+  if (tail.size) pair[1].span.size = 0;
   tf_encode(out, dialect, pair, 2);
+  if (tail.size && !out->failed) memcpy(out->data + out->size - 8, &(uint64_t){tail.size}, 8);
+  return tail;
 }
 
 tf_kind tf_result_kind(tf_dialect dialect, int64_t tag) {

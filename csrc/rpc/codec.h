@@ -61,8 +61,9 @@ int tf_decode(tf_reader *reader, tf_dialect dialect, tf_value *values);
 
 void tf_encode(tf_buffer *out, tf_dialect dialect, const tf_value *values, int count);
 
-/* A call returns its result's tag, and then the result with any handle as a plain pointer. */
-void tf_encode_result(tf_buffer *out, tf_dialect dialect, const tf_value *result);
+/* A call returns its result's tag, and then the result with any handle as a plain pointer. Bytes
+ * are not copied to `out`, but returned, to be sent after it. */
+tf_span tf_encode_result(tf_buffer *out, tf_dialect dialect, const tf_value *result);
 
 /* The kind that a result's tag stands for; TF_V_OBJECT if it has no counterpart here. */
 tf_kind tf_result_kind(tf_dialect dialect, int64_t tag);

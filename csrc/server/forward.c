@@ -264,8 +264,8 @@ static int reply_with_result(tf_session *s, int count, tf_error *error) {
     answer[1].kind = tf_result_kind(s->runtime.dialect, tag);
   }
   tf_buffer_clear(&s->reply);
-  tf_encode_result(&s->reply, s->dialect, &answer[1]);
-  return tf_link_send(&s->link, TF_RETURN, tf_contents(&s->reply), NOTHING);
+  tf_span tail = tf_encode_result(&s->reply, s->dialect, &answer[1]);
+  return tf_link_send(&s->link, TF_RETURN, tf_contents(&s->reply), tail);
 }
 
 int tf_forward_call(tf_session *s, uint64_t function, tf_value *args, int count, tf_error *error) {

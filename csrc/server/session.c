@@ -154,12 +154,11 @@ static int call(tf_session *s, tf_error *error) {
   if (tf_forwards_call(function, args, count)) {
     return tf_forward_call(s, function, args, count, error);
   }
-  tf_buffer_clear(&s->result);
   if (tf_call_function(s, function, args, count, &result, error)) return -1;
   tf_buffer_clear(&s->reply);
-  tf_encode_result(&s->reply, s->dialect, &result);
+  tf_span tail = tf_encode_result(&s->reply, s->dialect, &result);
   if (s->result.failed || s->reply.failed) return tf_fail(error, "out of memory for the result");
-  return tf_link_send(&s->link, TF_RETURN, tf_contents(&s->reply), NOTHING);
+  return tf_link_send(&s->link, TF_RETURN, tf_contents(&s->reply), tail);
 }
 
 static int serve_packet(tf_session *s, tf_code code, uint64_t size, tf_error *error) {
@@ -190,6 +189,7 @@ static void serve_packets(tf_session *s) {
     if (failed && !s->link.broken) send_values(s, TF_EXCEPTION, tf_string(error.text));
     tf_buffer_clear(&s->request);
     tf_buffer_clear(&s->reply);
+    tf_buffer_clear(&s->result);
   }
 }
 

@@ -3,6 +3,7 @@ import os
 import signal
 import threading
 import time
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -157,3 +158,13 @@ def test_a_session_limit_is_reported_by_name(port):
         time.sleep(1.5)
         with pytest.raises(tunefleet.SessionClosed, match="session_timeout="):
             array.numpy()
+
+
+def test_an_upload_is_not_copied_on_its_way(session):
+    data = np.random.default_rng(0).bytes(8 << 20)
+    tracemalloc.start()
+    session.upload(data, "file")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(data) / 8
+    assert session.download("file") == data

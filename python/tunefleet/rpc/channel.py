@@ -95,8 +95,13 @@ class Channel:
     def request(self, code: Code, *values: object) -> list[Any]:
         return self.finish(self.start(code, self.encode(values)))
 
-    def start_call(self, function: int, values: Iterable[object]) -> Reply:
-        return self.start(Code.CALL, struct.pack("<Q", function), self.encode(values))
+    def start_call(self, function: int, values: list[object]) -> Reply:
+        head, tail = struct.pack("<Q", function), values[-1] if values else None
+        if not isinstance(tail, bytes | bytearray):
+            return self.start(Code.CALL, head, self.encode(values))
+        # An upload is not copied: in both dialects, a last argument's length and bytes come last.
+        head += self.encode([*values[:-1], b""])[:-8] + struct.pack("<Q", len(tail))
+        return self.start(Code.CALL, head, tail)
 
     def defer(self, code: Code, *values: object) -> None:
         """Sends a request with the next one, and ignores its reply. A finalizer may call it."""
