@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,9 +171,12 @@ int tf_serve_board(tf_error *error) {
   if (tf_options.tracker_port) {
     tf_uplink_step(&uplink, 0);
   } else {
-    tf_say("clients need the token from %s", board.token.source);
+    tf_say("there is no --tracker, so clients connect directly, with the token from %s",
+           board.token.source);
   }
   while (!tf_told_to_stop() && !uplink.dismissal.text[0]) take_turn(&uplink);
+  /* A SIGHUP is a lost terminal, which nobody meant. */
+  if (tf_told_to_stop() == SIGTERM || tf_told_to_stop() == SIGINT) tf_uplink_leave(&uplink);
   close(board.listener);
   tf_board_revoke(&board, "the server was stopped");
   while (board.supervisor) {

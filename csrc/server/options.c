@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 tf_server_options tf_options = {
@@ -79,7 +80,10 @@ static int parse_tracker(const char *text, tf_error *error) {
   }
   snprintf(tf_options.tracker_host, sizeof tf_options.tracker_host, "%.*s", (int)length, host);
   tf_options.tracker_port = DEFAULT_TRACKER_PORT;
-  if (!length || (colon && parse_number("", colon + 1, 65535, &tf_options.tracker_port, error)) ||
+  /* The resolver would read a bare number as an IPv4 address. */
+  int is_number = strspn(host, "0123456789") >= length && !(length == 1 && host[0] == '0');
+  if (is_number || strchr(text, '/') ||
+      (colon && parse_number("", colon + 1, 65535, &tf_options.tracker_port, error)) ||
       !tf_options.tracker_port) {
     return tf_fail(error, "--tracker needs HOST:PORT or [IPV6]:PORT, not '%s'", text);
   }
@@ -99,9 +103,9 @@ static int parse_word(const char *flag, const char *text, const char **out, tf_e
 
 static int apply(int flag, char *value, tf_error *error) {
   tf_server_options *o = &tf_options;
-  if (o->trusted_count == TF_MAX_LISTED || o->library_count == TF_MAX_LISTED) {
-    return tf_fail(error, "--trust and --load-library may each be given %d times",
-                   TF_MAX_LISTED - 1);
+  struct stat about;
+  if ((flag == 'T' ? o->trusted_count : flag == 'l' ? o->library_count : 0) == TF_MAX_LISTED) {
+    return tf_fail(error, "--trust and --load-library may each be given %d times", TF_MAX_LISTED);
   }
   switch (flag) {
     case 't':
@@ -121,7 +125,7 @@ static int apply(int flag, char *value, tf_error *error) {
       return tf_fail(error, "--trust needs a network such as 192.168.1.0/24, not '%s'", value);
     case 'w':
       o->work_dir = value;
-      if (!access(value, W_OK | X_OK)) return 0;
+      if (!stat(value, &about) && S_ISDIR(about.st_mode) && !access(value, W_OK | X_OK)) return 0;
       return tf_fail(error, "--work-dir %s is not a folder that can be written", value);
     case 'H':
       if (value[0] == '[') value[strcspn(value, "]")] = 0;
@@ -157,7 +161,8 @@ static int tracker_from_environment(tf_error *error) {
   const char *host = getenv("TVM_TRACKER_HOST"), *port = getenv("TVM_TRACKER_PORT");
   if (!host || !*host) return 0;
   if (parse_tracker(host, error)) return -1;
-  return port ? parse_number("TVM_TRACKER_PORT", port, 65535, &tf_options.tracker_port, error) : 0;
+  if (!port || !*port) return 0;
+  return parse_number("TVM_TRACKER_PORT", port, 65535, &tf_options.tracker_port, error);
 }
 
 int tf_options_parse(int argc, char **argv, tf_error *error) {

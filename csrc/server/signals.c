@@ -13,7 +13,7 @@ static volatile sig_atomic_t stopping;
 
 static void on_signal(int number) {
   int saved = errno;
-  if (number != SIGCHLD) stopping = 1;
+  if (number != SIGCHLD) stopping = number;
   eventfd_write(wake_fd, 1);
   errno = saved;
 }

@@ -11,7 +11,7 @@ void tf_signals_drain(void);
 
 int tf_signals_fd(void);
 
-/* Whether SIGTERM, SIGINT or SIGHUP has come. */
+/* SIGTERM, SIGINT or SIGHUP if one has come, or else 0. */
 int tf_told_to_stop(void);
 
 /* Gives all signals their default actions again. */

@@ -8,7 +8,7 @@
 #include "server/json.h"
 #include "timing/clock.h"
 
-enum { PING = 1, PUT = 3, UPDATE_INFO = 5, PENDING = 7, PROVE = 100, REGISTER, REPORT };
+enum { PING = 1, PUT = 3, UPDATE_INFO = 5, PENDING = 7, PROVE = 100, REGISTER, REPORT, LEAVE };
 enum { MAX_MESSAGE = 64 << 10, POLLS_BEFORE_RENEWAL = 3 };
 
 static const double REDIAL = 0.25, DIAL_LIMIT = 1.5, HANDSHAKE_LIMIT = 5, REPORT_PERIOD = 2;
@@ -42,10 +42,10 @@ static int drop(tf_uplink *u, const char *why) {
 
 static int fail_to_dial(tf_uplink *u, int cause) {
   tf_error why;
-  tf_fail(&why,
-          "cannot connect (%s). Check that it runs, and that its --host is not loopback if "
-          "this is another machine",
-          strerror(cause));
+  tf_fail(&why, "cannot connect (%s). %s", strerror(cause),
+          cause == ECONNREFUSED
+              ? "Check that it runs, and that its --host is not loopback if this is another machine"
+              : "Check the address, that its machine is up, and that no firewall blocks the port");
   return drop(u, why.text);
 }
 
@@ -279,6 +279,12 @@ static int receive(tf_uplink *u) {
     if (u->state != TF_UPLINK_DOWN) tf_buffer_drop(&u->input, 4 + message.size);
   }
   return 0;
+}
+
+void tf_uplink_leave(tf_uplink *u) {
+  if (u->state != TF_UPLINK_OURS) return;
+  tf_buffer message = begin(LEAVE);
+  send_message(u, &message);
 }
 
 struct pollfd tf_uplink_poll(const tf_uplink *u) {

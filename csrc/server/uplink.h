@@ -42,4 +42,7 @@ struct pollfd tf_uplink_poll(const tf_uplink *uplink);
 /* Call after every poll, and at least four times a second. */
 void tf_uplink_step(tf_uplink *uplink, short events);
 
+/* Tells our tracker that the board was stopped on purpose, and needs no reset. */
+void tf_uplink_leave(tf_uplink *uplink);
+
 #endif

@@ -157,10 +157,36 @@ def test_addresses_are_split(text, parts):
     assert split_address(text) == parts
 
 
-@pytest.mark.parametrize("text", ["", ":1", "h:", "h:0", "h:65536", "h:x", "[::1]:", "h:٣"])
+@pytest.mark.parametrize(
+    "text", ["", ":1", "h:", "h:0", "h:65536", "h:x", "[::1]:", "h:٣", "9190", "tcp://h:1"]
+)
 def test_bad_addresses_are_refused(text):
     with pytest.raises(UsageError):
         split_address(text)
+
+
+@pytest.mark.parametrize(
+    ("flags", "text"),
+    [
+        (["--tracker", "9190"], "--tracker needs HOST:PORT"),
+        (["--tracker", "tcp://localhost:9190"], "--tracker needs HOST:PORT"),
+        (["--work-dir", SERVER], "is not a folder"),
+        (["--trust", "127.0.0.1"] * 33, "may each be given 32 times"),
+        (["--trust", "127.0.0.1"] * 32 + ["--port", "x"], "--port needs a number"),
+    ],
+)
+def test_bad_server_options_are_refused(flags, text):
+    done = subprocess.run([SERVER, *flags, "stray"], capture_output=True, text=True, timeout=20)
+    assert done.returncode == 2
+    assert text in done.stderr
+
+
+def test_a_dial_that_gets_no_answer_points_at_a_firewall():
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
+        address = full.getsockname()
+        with socket.create_connection(address), pytest.raises(DeviceUnavailable) as caught:
+            connect(*address, timeout=0.2)  # With its backlog full, Linux drops what comes.
+    assert f"firewall blocks port {address[1]}" in caught.value.fix
 
 
 def test_tvms_variables_fill_what_is_left_out(monkeypatch):

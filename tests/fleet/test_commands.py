@@ -64,14 +64,17 @@ def test_the_doctor_reaches_a_trial_here_and_on_a_board(fleet):
 def test_the_doctor_names_the_step_that_fails(fleet):
     with closed_port() as port:
         assert examine(fleet, "--tracker", f"127.0.0.1:{port}")["step"] == "tracker"
-    fleet.server("pi")
+    server = fleet.server("pi")
     there = "--tracker", fleet.address, "--key"
-    last = examine(fleet, *there, "pie")
+    last = examine(fleet, *there, "PIE")
     assert (last["step"], last["ok"]) == ("key", False)
     assert "did you mean 'pi'" in last["fix"]
     assert "but no vta" in examine(fleet, *there, "pi", "--target", "vta")["detail"]
     with fleet.connect().request("pi"):
         assert __file__ in examine(fleet, *there, "pi", "--wait", "0.1")["detail"]
+    server.kill()
+    last = examine(fleet, *there, "pi")
+    assert (last["step"], "has left" in last["detail"]) == ("key", True)
 
 
 def test_a_tracker_whose_output_nobody_reads_goes_on(bare_fleet):

@@ -1,5 +1,6 @@
 """Borrowing, waiting for and losing boards, with real processes."""
 
+import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.fleet import until
-from tunefleet.errors import DeviceUnavailable, SessionClosed
+from tunefleet.errors import DeviceUnavailable, SessionClosed, UsageError
 
 
 def works(session):
@@ -45,6 +46,25 @@ def test_a_wait_can_have_a_deadline(fleet):
         assert isinstance(error, DeviceUnavailable)
         assert "has been held for" in error.problem
         until(lambda: not tracker.status().queue)
+
+
+def test_a_limit_is_a_number_of_seconds_and_may_be_infinite(fleet):
+    fleet.server("pi")
+    tracker = fleet.connect()
+    for limit in {"timeout": "1"}, {"session_timeout": -1}, {"session_timeout": math.nan}:
+        with pytest.raises(UsageError, match="must be a number of seconds"):
+            tracker.request("pi", **limit)
+    with tracker.request("pi", session_timeout=math.inf) as session:
+        assert works(session)
+
+
+def test_a_wait_for_a_board_that_has_left_does_not_advise_revoking(fleet):
+    server = fleet.server("pi")
+    server.popen.terminate()
+    assert fleet.wait_for(server, "gone").note == "its server was stopped"
+    with pytest.raises(DeviceUnavailable, match="has left") as caught:
+        fleet.connect().request("pi", timeout=0.3, patient=True)
+    assert "run `tunefleet server" in caught.value.fix
 
 
 def test_waiting_for_oneself_is_an_error(fleet):

@@ -167,3 +167,14 @@ def test_only_a_granted_ticket_is_relayed_and_only_to_its_board(world):
     board = Link(world, STRANGER, call)
     assert world.splices == [(client.peer, board.peer, hello)]
     assert not Link(world, STRANGER, call).is_open
+
+
+def test_a_board_that_was_stopped_on_purpose_is_not_reset(world):
+    stopped = Server(world)
+    stopped.send(103)
+    stopped.close()
+    world.wait(70)
+    assert (world.states(), world.resets) == ({"b": "gone"}, [])
+    Server(world).close()
+    world.wait(6)
+    assert len(world.resets) == 1

@@ -17,6 +17,7 @@ from tunefleet.rpc import leases, token
 from tunefleet.rpc.address import join_address
 from tunefleet.rpc.local import LocalSession
 from tunefleet.rpc.messages import Needs
+from tunefleet.rpc.refusals import listing
 from tunefleet.rpc.session import Session
 from tunefleet.rpc.tracker_client import connect_tracker
 from tunefleet.status import Status
@@ -92,19 +93,18 @@ def _walk(
     whose = "tunefleet's" if tracker.is_ours else "TVM's"
     yield f"{whose}, at {join_address(tracker.host, tracker.port)}"
     boards = tracker.status().boards
-    keys = sorted({board.key for board in boards})
+    keys = sorted({board.key for board in boards if board.state != "gone"})
     if key is None and len(keys) != 1:
-        problem = f"there are several: {', '.join(keys)}" if keys else "no board has joined"
+        problem = f"there are several: {', '.join(keys)}" if keys else "no board is joined"
         fix = "name one with --key" if keys else "see what `tunefleet server` prints on the board"
         raise DeviceUnavailable("choosing a key", problem, fix)
     key = keys[0] if key is None else key
     if key not in keys:
-        tracker.request(key, PRIORITY, timeout=wait + 2).close()  # Its refusal says it best.
-    yield f"'{key}' has " + "; ".join(
-        f"{board.name}, {board.state}" + (f" ({board.note})" if board.note else "")
-        for board in tracker.status().boards
-        if board.key == key
-    )
+        # Its refusal says it best.
+        tracker.request(key, PRIORITY, timeout=wait + 2, on_wait=lambda _: None).close()
+    boards = [board for board in tracker.status().boards if board.key == key]
+    states = (f"{b.name}, {b.state}" + (f" ({b.note})" if b.note else "") for b in boards)
+    yield f"'{key}' has {listing(states, len(boards))}"
     session = stack.enter_context(
         tracker.request(key, PRIORITY, needs=Needs(kind), timeout=wait, on_wait=lambda _: None)
     )

@@ -1,5 +1,7 @@
 """Network addresses: parsing, printing and dialling."""
 
+import errno
+import numbers
 import os
 import socket
 import time
@@ -17,7 +19,10 @@ def split_address(text: str, default_port: int = DEFAULT_TRACKER_PORT) -> tuple[
         port = rest.removeprefix(":") if rest else port
     elif text.count(":") == 1:
         host, port = text.split(":")
-    if not host or not (port.isascii() and port.isdigit() and 0 < int(port[:9]) < 65536):
+    # The resolver would read a bare number as an IPv4 address.
+    if not host or "/" in host or (host.isdigit() and host != "0"):
+        raise UsageError(f"an address is HOST:PORT or [IPV6]:PORT, such as lab:9190, not {text!r}")
+    if not (port.isascii() and port.isdigit() and 0 < int(port[:9]) < 65536):
         raise UsageError(
             f"an address is HOST:PORT or [IPV6]:PORT with a port from 1 to 65535, "
             f"not host {host!r} and port {port!r}"
@@ -39,6 +44,12 @@ def tracker_address(host: str | None = None, port: int | str | None = None) -> t
 
 def is_loopback(host: str) -> bool:
     return host.startswith("127.") or host in ("::1", "localhost")
+
+
+def check_seconds(**limits: object) -> None:
+    for name, seconds in limits.items():
+        if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
+            raise UsageError(f"{name}= must be a number of seconds from 0 up, not {seconds!r}")
 
 
 def dial(host: str, port: int, timeout: float) -> socket.socket:
@@ -69,6 +80,15 @@ def dial(host: str, port: int, timeout: float) -> socket.socket:
             if left == 1 or not isinstance(error, OSError):
                 raise
     raise OSError("the name has no address")
+
+
+def fix_for_dial(error: OSError, port: int, otherwise: str) -> str:
+    """A machine with nothing on the port refuses at once, so silence has other causes."""
+    if isinstance(error, socket.gaierror):
+        return "check the name's spelling, or give the address"
+    if isinstance(error, TimeoutError) or error.errno in (errno.EHOSTUNREACH, errno.ENETUNREACH):
+        return f"check the address, that the machine is up, and that no firewall blocks port {port}"
+    return otherwise
 
 
 def describe_failure(error: BaseException) -> str:

@@ -88,7 +88,7 @@ def begin(
         raise _refused("service", peer, problem, fix) from None
     if status in (KEY_MISMATCH, DUPLICATE_KEY):
         problem = f"it does not take the key {key.partition(':')[0]!r}"
-        fix = "pass its --key; a server that has a tracker is had through connect_tracker()"
+        fix = "pass the --key that it was started with; if it has a tracker, use connect_tracker()"
         raise _refused("key", peer, problem, fix)
     if status == TRACKER_MAGIC:
         fix = "use connect_tracker(host, port).request(key), or the server's own port"

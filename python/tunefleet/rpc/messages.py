@@ -35,6 +35,7 @@ class Code(IntEnum):
     PROVE = 100
     REGISTER = 101
     REPORT = 102
+    LEAVE = 103
     ACQUIRE = 110
     FAULT = 111
     REVOKE = 112
@@ -151,6 +152,7 @@ class Waiting(Struct, frozen=True):
     reason: str
     boards: int = 0  # That would suit the request.
     all_yours: bool = False  # The asking process holds every one of them.
+    fix: str = "wait longer, or free a board with `tunefleet revoke NAME`"  # If the wait runs out.
 
 
 class Refusal(Struct, frozen=True):

@@ -26,7 +26,8 @@ def unknown_key(key: str, keys: list[str]) -> Refusal:
     fix = how_to_join(key)
     if not keys:
         return Refusal(STEP, f"no board has the key '{key}', or any other: none has joined", fix)
-    close = get_close_matches(key, keys, 1)
+    lowered = {name.lower(): name for name in keys}
+    close = [lowered[name] for name in get_close_matches(key.lower(), lowered, 1)]
     known = listing((f"'{name}'" for name in dict.fromkeys(close + sorted(keys))), len(keys), ", ")
     return Refusal(
         STEP,

@@ -20,12 +20,20 @@ from tunefleet.errors import DeviceUnavailable, RemoteError, UsageError
 from tunefleet.rpc import handshake
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc import token as tokens
-from tunefleet.rpc.address import describe_failure, dial, join_address, split_address
+from tunefleet.rpc.address import (
+    check_seconds,
+    describe_failure,
+    dial,
+    fix_for_dial,
+    join_address,
+    split_address,
+)
 from tunefleet.rpc.arrays import PLACE_TYPES, RemoteArray, RemoteDevice
 from tunefleet.rpc.channel import Channel, Code
 from tunefleet.rpc.modules import RemoteFunction, RemoteModule
 
 CONNECT_SECONDS = 10.0
+LONGEST_LIMIT = 2e6  # In milliseconds, it still fits a C int.
 
 
 class _GlobalFunction(RemoteFunction):
@@ -172,6 +180,7 @@ def open_session(
             raise UsageError(f"{peer} is a tunefleet server, which has no session constructors")
         return handshake.Greeting(challenge, token, holder or holders.describe())
 
+    session_timeout = session_timeout if (session_timeout or 0) <= LONGEST_LIMIT else 0
     started, description = time.monotonic(), ""
     with sock:
         greeting = handshake.begin(
@@ -210,17 +219,22 @@ def connect(
     timeout: float = CONNECT_SECONDS,
 ) -> Session:
     """A session on the server at `url` and `port`, with no tracker."""
+    check_seconds(session_timeout=session_timeout, timeout=timeout)
     token = tokens.load(token_file)
+    timeout = min(timeout or LONGEST_LIMIT, LONGEST_LIMIT)
     url, port = split_address(join_address(url.strip("[]"), port))
     peer = join_address(url, port)
     try:
         sock = dial(url, port, timeout)
     except OSError as error:
+        fix = (
+            f"on the board, run `tunefleet server --port {port} --host ADDRESS`; "
+            "without --host it listens on loopback alone"
+        )
         raise DeviceUnavailable(
             f"cannot connect to the server at {peer}",
             describe_failure(error),
-            f"on the board, run `tunefleet server --port {port} --host ADDRESS`; "
-            "without --host it listens on loopback alone",
+            fix_for_dial(error, port, fix),
         ) from None
     return open_session(
         sock,

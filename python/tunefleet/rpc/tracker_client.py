@@ -17,7 +17,7 @@ from tunefleet.errors import DeviceUnavailable, UsageError
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc import leases, tracker_stock
 from tunefleet.rpc import token as tokens
-from tunefleet.rpc.address import join_address, tracker_address
+from tunefleet.rpc.address import check_seconds, join_address, tracker_address
 from tunefleet.rpc.messages import (
     Answer,
     Code,
@@ -97,6 +97,7 @@ class TrackerSession:
         A `patient` request waits for a suitable board to join, and for the tracker to return.
         `stock_timeout` is the `session_timeout` for a server that is not known to be ours.
         """
+        check_seconds(session_timeout=session_timeout, timeout=timeout)
         holder = holder or Holder(**holders.describe(), priority=priority)
         request = _checked(Request(key, holder, needs or Needs(), patient))
         wait = _Wait(self.identity, request, timeout, on_wait or WaitNotice())
@@ -122,13 +123,13 @@ class TrackerSession:
                     wait.failed[grant.board] = failure
                 if failures >= max_retry and not patient:
                     raise
-                wait.note(f"{failure.step}: {failure.problem}")
+                wait.note(f"{failure.step}: {failure.problem}", failure.fix)
             except TrackerLost as lost:
                 if self._is_closed or not (wait.reason or patient):
                     raise
                 # A tracker that has restarted may not have heard from every board yet.
                 wait.request = msgspec.structs.replace(request, patient=True)
-                wait.note(f"the tracker is away: {lost.step}: {lost.problem}")
+                wait.note(f"the tracker is away: {lost.step}: {lost.problem}", lost.fix)
                 time.sleep(REDIAL)
         if needs and (lack := needs.lack(session.board)):  # A stock tracker does not check.
             session.close()
@@ -280,7 +281,7 @@ class TrackerSession:
             if isinstance(finding, Waiting):
                 wait.consider(finding)
             elif request.patient or time.monotonic() - asked_at < STOCK_ABSENCE_LIMIT:
-                wait.consider(Waiting(finding.problem))
+                wait.consider(Waiting(finding.problem, fix=finding.fix))
             else:
                 raise _error(finding)
         _, (host, port, ticket) = link.decode(reply, tuple[int, tuple[str, int, str]])
@@ -309,10 +310,9 @@ class _Wait:
     def step(self) -> float:
         return min(max(self._deadline - time.monotonic(), 0.01), 0.25)
 
-    def note(self, reason: str) -> None:
+    def note(self, reason: str, fix: str) -> None:
         self.reason = reason
         if time.monotonic() >= self._deadline:
-            fix = "wait longer, or free a board with `tunefleet revoke NAME`"
             raise DeviceUnavailable(STEP, f"after {self._timeout:g} s, {reason}", fix)
         self._tell(reason)
 
@@ -331,14 +331,16 @@ class _Wait:
                 f"every board of '{self.request.key}' is held by this process: {places}",
                 "use that session, or close it first. Waiting would never end",
             )
-        self.note(notice.reason)
+        self.note(notice.reason, notice.fix)
 
 
 def _checked(request: Request) -> Request:
     try:
         return msgspec.json.decode(msgspec.json.encode(request), type=Request)
     except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
-        raise UsageError(f"a key is text, and a priority a whole number: {error}") from None
+        raise UsageError(
+            f"a key is text of up to 512 characters, and a priority a whole number: {error}"
+        ) from None
 
 
 def _error(refusal: Refusal) -> DeviceUnavailable:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tunefleet.errors import DeviceUnavailable
-from tunefleet.rpc.address import describe_failure, dial, is_loopback, join_address
+from tunefleet.rpc.address import describe_failure, dial, fix_for_dial, is_loopback, join_address
 from tunefleet.rpc.messages import SERVER_MAGIC, TRACKER_MAGIC, Code, frame
 from tunefleet.rpc.token import Token, nonce, prove
 
@@ -36,7 +36,7 @@ class TrackerLink:
             raise TrackerLost(
                 f"connecting to the tracker at {self.address}",
                 describe_failure(error),
-                fix,
+                fix_for_dial(error, port, fix),
             ) from None
         self._socket.settimeout(ANSWER_LIMIT)
         self._poller = select.poll()
@@ -116,9 +116,8 @@ class TrackerLink:
                 return False
             try:
                 data = self._socket.recv(1 << 16)
-                if (
-                    len(data) == 4
-                ):  # A stock tracker sends the body once the length is acknowledged.
+                # A stock tracker sends the body once the length is acknowledged.
+                if len(data) == 4:
                     self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             except OSError as error:
                 raise self.lost(describe_failure(error)) from None

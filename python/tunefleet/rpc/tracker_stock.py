@@ -53,7 +53,8 @@ def diagnose(request: Request, summary: Summary) -> Waiting | Refusal:
     reason = (
         f"no board of '{request.key}' is free ({names}); a stock tracker does not say who has it"
     )
-    return Waiting(reason, len(ours), all_yours=True)  # For all that it can tell.
+    fix = "wait longer, or stop the program that has the board"
+    return Waiting(reason, len(ours), all_yours=True, fix=fix)  # For all that it can tell.
 
 
 def text_summary(summary: dict[str, Any]) -> str:

@@ -33,7 +33,9 @@ def waiting(request: Request, suitable: list[Entry], ahead: int, now: float) -> 
         entry.holder and (entry.holder.host, entry.holder.pid) == (me.host, me.pid)
         for entry in suitable
     )
-    return Waiting(reason, len(suitable), all_yours)
+    if any(entry.state is State.HELD for entry in suitable):
+        return Waiting(reason, len(suitable), all_yours)
+    return Waiting(reason, len(suitable), fix="wait longer, or see its server's output")
 
 
 def unsuitable(request: Request, present: list[Entry]) -> Refusal:

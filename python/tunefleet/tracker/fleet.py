@@ -208,7 +208,7 @@ class Fleet:
                 self.refuse(peer, refusal)
                 peer.refused_key = None if peer.nonces else request.key
                 return
-            notice = Waiting(refusal.problem)
+            notice = Waiting(refusal.problem, fix=refusal.fix)
         if self.now - waiter.told_at >= NOTICE_PERIOD:
             waiter.told_at = self.now
             if peer.nonces:

@@ -61,6 +61,10 @@ class Report(Extension, tag=Code.REPORT.value):
     body: messages.Report
 
 
+class Leave(Extension, tag=Code.LEAVE.value):
+    pass
+
+
 class Acquire(Extension, tag=Code.ACQUIRE.value):
     body: messages.Request
 
@@ -82,7 +86,7 @@ class Beat(Extension, tag=Code.BEAT.value):
 
 
 _Stock = Ping | Stop | Put | StockRequest | UpdateInfo | Summary | Pending
-_Ours = Prove | Register | Report | Acquire | Fault | Revoke | Status | Beat
+_Ours = Prove | Register | Report | Leave | Acquire | Fault | Revoke | Status | Beat
 
 # Not strict, since TVM's C++ and Java servers send a port as text.
 decode = Decoder(_Stock | _Ours, strict=False).decode

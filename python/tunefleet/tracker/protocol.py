@@ -53,6 +53,7 @@ class Tracker:
             incoming.Prove: self._on_prove,
             incoming.Register: self._on_register,
             incoming.Report: self._on_report,
+            incoming.Leave: lambda peer, message: self._roster.retire(peer),
             incoming.Acquire: self._on_acquire,
             incoming.Fault: self._on_fault,
             incoming.Revoke: self._on_revoke,
@@ -182,10 +183,7 @@ class Tracker:
             fleet.send(peer, {"proof": proof, "name": self._name})
             return
         fleet.record(f"{peer.host} was refused: it has {'another' if claim else 'no'} token")
-        fix = (
-            "Copy the token file that the tracker names when it starts to "
-            "~/.config/tunefleet/token on this machine, or set TUNEFLEET_TOKEN to its contents"
-        )
+        fix = "Copy the tracker's token there, from the file that it names when it starts"
         fleet.send(peer, {"refused": fix})
         self._drop(peer)
 

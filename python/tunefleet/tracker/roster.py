@@ -129,6 +129,12 @@ class Roster:
                 self._fleet.record(f"{entry.name} ({entry.key}) left: {why}")
             self.leave(entry, why)
 
+    def retire(self, peer: Peer) -> None:
+        """Its server was stopped on purpose, so its board is not to be reset."""
+        for entry in peer.entries:
+            entry.health.resets = len(RESET_DELAYS)
+        self.forget_server(peer, "its server was stopped")
+
     def leave(self, entry: Entry, why: str) -> None:
         self._fleet.move(entry, State.GONE)
         entry.peer.entries.pop(entry, None)
