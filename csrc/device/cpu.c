@@ -45,6 +45,19 @@ static int describe(tf_buffer *json, tf_error *error) {
   return 0;
 }
 
+/* A library that the board lacks is not the candidate's fault. The words are glibc's and musl's,
+ * then Android's. */
+static tf_status blame_loading(tf_error *error) {
+  if (!strstr(error->text, ": No such file") && !strstr(error->text, "\" not found")) {
+    return TF_BUILD_ERROR;
+  }
+  const char *fix = strstr(error->text, "libgomp.so")  ? "apt install libgomp1"
+                    : strstr(error->text, "libomp.so") ? "apt install libomp5"
+                                                       : "install that library";
+  tf_fail(error, "%.800s\nFix: on the board, %s", error->text, fix);
+  return TF_SETUP_FAULT;
+}
+
 /* The library is never closed, since OpenMP's threads would outlive their code, and neither is
  * its file, which keeps each path unique. Both go when the worker is recycled. */
 static tf_status load(const tf_artifact *artifact, void **kernel, tf_error *error) {
@@ -57,7 +70,7 @@ static tf_status load(const tf_artifact *artifact, void **kernel, tf_error *erro
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
   void *library = tf_module_open(path, error);
-  if (!library) return TF_BUILD_ERROR;
+  if (!library) return blame_loading(error);
   if (!tf_module_find(library, artifact->entry, &loaded.function)) {
     tf_fail(error, "the library has no function named '%s'", artifact->entry);
     return TF_BUILD_ERROR;

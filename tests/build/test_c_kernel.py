@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from support.native import call, open_library
+from tunefleet import time_evaluator
 from tunefleet.build import precompiled
 from tunefleet.build.cpu import host
 from tunefleet.build.process import Workshop
@@ -209,3 +210,14 @@ def test_a_slip_in_a_template_names_its_fix(make, says):
 def test_a_macro_too_long_for_a_command_line_says_so():
     with pytest.raises(SetupError, match="too long for a command line"):
         build("", defines={"TABLE": "1," * (4 << 20)})
+
+
+def test_a_library_that_the_board_lacks_stops_the_run(tmp_path):
+    (tmp_path / "one.c").write_text("int one(void) { return 1; }")
+    command = "cc -shared -fPIC one.c -o libone.so -Wl,-soname,libone.so.1"
+    subprocess.run(command.split(), cwd=tmp_path, check=True)
+    made = kernel(
+        "int one(void); void f(float *y) { *y = one(); }", libraries=[tmp_path / "libone.so"]
+    )
+    with pytest.raises(SetupError, match=r"libone\.so\.1.*\nFix: on the board, install"):
+        time_evaluator(made)()
