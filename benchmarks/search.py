@@ -4,6 +4,7 @@ import csv
 import gzip
 import math
 import random
+import runpy
 import statistics
 import time
 from collections.abc import Iterator, Sequence
@@ -166,7 +167,20 @@ def cpu_row(trials: int, pending: int) -> Row:
     return Row(title, milliseconds, "ms", "AutoTVM XGB", AUTOTVM_CPU_MS, "10 ms or less")
 
 
+def first_trials_row() -> Row:
+    """The short run of a small space, where the tuner competes with the compiler for a core."""
+    space = runpy.run_path(str(ROOT / "examples" / "matmul.py"))["task"].space
+    recording = Recording(
+        (config, 1 + sum(math.log2(size / 6) ** 2 for size in config.to_dict().values()), None)
+        for config in space
+    )
+    runs = [replay(recording, trials=50, batch=2, seed=seed).cpu_seconds for seed in SEEDS]
+    title = "Tuner CPU per trial, first 50 trials of the matmul example's space, batches of 2"
+    return Row(title, statistics.median(runs) / 50 * 1e3, "ms")
+
+
 def run() -> Iterator[Row]:
+    yield first_trials_row()
     for trials in (200, 2000):
         yield cpu_row(trials, pending=4)
     spaces = nine_spaces()

@@ -149,3 +149,8 @@ def test_real_logs_give_the_winners_that_autotvm_finds(tmp_path):
             for table in ("by_model", "by_key"):
                 for label, want in entry[table].items():
                     assert found[key, table, label] == pytest.approx(want["cost"])
+
+
+def test_endless_zeros_are_no_log():
+    with pytest.raises(LogError, match="is not a tunefleet or AutoTVM log"):
+        list(read("/dev/zero"))

@@ -141,11 +141,6 @@ def test_a_split_filter_is_not_run_without_end(monkeypatch):
         Space().define_split("a", 1 << 11, **options)
 
 
-def test_annotations_of_many_axes_are_listed_without_trying_their_product():
-    space = Space()
-    space.define_annotate("wide", range(64), "try_vec")
-    space.define_annotate("narrow", range(4), "vec_try_unroll")
-    assert len(space.knobs["wide"]) == 65
-    every = product(["vec", "none", "unroll"], repeat=4)
-    expected = [list(marks) for marks in every if marks.count("vec") < 2]
-    assert [choice.anns for choice in space.knobs["narrow"].choices] == expected
+def test_too_many_axes_to_annotate_are_refused_before_any_is_listed():
+    with pytest.raises(Error, match="64 axes are too many for 'try_vec'"):
+        Space().define_annotate("a", range(64), "try_vec")

@@ -94,7 +94,7 @@ def parse(
         number += not overlong
         if overlong or len(line) >= MAX_LINE:
             if not overlong or not reporter.is_log:
-                reporter.add(number, f"it is longer than {MAX_LINE:,} bytes", line[:200])
+                reporter.add(number, f"it is longer than {MAX_LINE:,} bytes", line[:200], True)
             overlong = not line.endswith(b"\n")
             continue
         if needle and reporter.is_log and needle not in line and line.endswith(b"}\n"):
@@ -127,9 +127,10 @@ class _Reporter:
         self.held: list[Damage] = []
         self.warnings = 0
 
-    def add(self, number: int, problem: str, line: bytes) -> None:
+    def add(self, number: int, problem: str, line: bytes, is_long: bool = False) -> None:
         self.held.append(Damage(self.name, number, problem, line))
-        if self.is_log or _resembles_record(line):
+        # A power cut may leave zeros in place of a few records, but more are a disk image's.
+        if self.is_log or (_resembles_record(line) and not (is_long and line.startswith(b"\0"))):
             self.confirm()
         elif len(self.held) > MAX_LEADING_DAMAGE:
             self.finish()

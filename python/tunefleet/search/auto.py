@@ -44,9 +44,9 @@ LARGE = Effort(384, 256, 3, 192, 96)
 class AutoTuner(Learner):
     """Bayesian optimisation that needs only a handful of trials to start."""
 
-    def __init__(self, space: Space, seed: int = 0, settings: Settings | None = None) -> None:
+    def __init__(self, space: Space, seed: int = 0) -> None:
         super().__init__(space, seed)
-        self._settings = settings or Settings()
+        self._settings = Settings()
         self._features = Features(self._parts, self._sample(1024))
         self._shortlist = self._positions([])
         self._knobs_in_turn = cycle(self._rng.permutation(len(self._dims)))

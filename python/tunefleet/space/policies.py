@@ -8,6 +8,7 @@ from typing import Any
 from tunefleet.errors import UsageError
 
 MAX_AXIS_LENGTH = 1 << 40
+MAX_MARKINGS = 1 << 24  # Of one knob's axes, those that vectorise two of them included.
 
 
 def split_sizes(
@@ -109,18 +110,9 @@ def annotations(count: int, policy: str, num_anchor: int | None) -> Iterable[Seq
     if not set(words) <= {"none", "unroll", "vec"}:
         known = "bind_gpu, bind_gpu_virtual, locate_cache, or try, unroll and vec joined by _"
         raise _unknown("annotate", policy, known)
-    return _markings(words, count)
-
-
-def _markings(words: list[str], count: int) -> Iterator[tuple[str, ...]]:
-    """The product of `words`, in its order, without those that vectorise two axes."""
-    if count == 0:
-        yield ()
-        return
-    scalar = [word for word in words if word != "vec"]
-    for word in words:
-        rests = product(scalar, repeat=count - 1) if word == "vec" else _markings(words, count - 1)
-        yield from ((word, *rest) for rest in rests)
+    if len(words) ** count > MAX_MARKINGS:
+        raise UsageError(f"{count} axes are too many for {policy!r}; make it several knobs")
+    return (choice for choice in product(words, repeat=count) if choice.count("vec") <= 1)
 
 
 def _gpu_binding(count: int, virtual: bool) -> list[str]:
