@@ -1,6 +1,5 @@
 """VTA's C core. Structs of plain numbers arrive as buffers, packed in their C order."""
 
-cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc

@@ -140,5 +140,5 @@ cdef extern from "vta/ops/conv.h" nogil:
 
     int vta_lower(vta_commands *, const vta_operator *, const vta_schedule *, const vta_tensors *,
                   tf_error *)
-    double vta_least_cycles(const vta_config *, const vta_timing *, const vta_operator *,
-                            const vta_schedule *)
+    void vta_survey(const vta_config *, const vta_timing *, const vta_operator *,
+                    const vta_schedule *, size_t, double *, uint64_t *)

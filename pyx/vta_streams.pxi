@@ -128,20 +128,19 @@ def model(Geometry geometry not None, packed_timing, const uint8_t[::1] words,
     return path
 
 
-@cython.boundscheck(False)
-def least_cycles(Geometry geometry not None, packed_timing, packed_operator,
-                 const int32_t[:, ::1] schedules, double[::1] cycles):
+def survey(Geometry geometry not None, packed_timing, packed_operator,
+           const int32_t[:, ::1] schedules, double[::1] cycles, uint64_t[::1] identities):
     cdef vta_timing timing
     cdef vta_operator op
-    cdef Py_ssize_t n
+    cdef size_t count = schedules.shape[0]
+    cdef const vta_schedule *first = <const vta_schedule *>&schedules[0, 0]
+    cdef double *bounds = &cycles[0]
+    cdef uint64_t *numbers = &identities[0]
     unpack(&timing, sizeof(timing), packed_timing)
     unpack(&op, sizeof(op), packed_operator)
     if schedules.shape[1] * sizeof(int32_t) != sizeof(vta_schedule):
         raise UsageError("each row must be one schedule")
-    if cycles.shape[0] != schedules.shape[0]:
-        raise UsageError("each schedule needs a place for its cycles")
+    if not cycles.shape[0] == identities.shape[0] == schedules.shape[0]:
+        raise UsageError("each schedule needs a place for its cycles and for its identity")
     with nogil:
-        for n in range(schedules.shape[0]):
-            cycles[n] = vta_least_cycles(
-                &geometry.config, &timing, &op, <const vta_schedule *>&schedules[n, 0]
-            )
+        vta_survey(&geometry.config, &timing, &op, first, count, bounds, numbers)

@@ -83,10 +83,11 @@ def verify(geometry: Geometry, stream: Stream) -> None: ...
 def model(
     geometry: Geometry, packed_timing: bytes, words: bytes, spans: NDArray[np.float64] | None
 ) -> list[float]: ...
-def least_cycles(
+def survey(
     geometry: Geometry,
     packed_timing: bytes,
     packed_operator: bytes,
     schedules: NDArray[np.int32],
     cycles: NDArray[np.float64],
+    identities: NDArray[np.uint64],
 ) -> None: ...

@@ -67,7 +67,7 @@ static void lower_case(const vta_config *config, const vta_stream *given) {
   tf_error error;
   vta_commands_init(&commands, config);
   commands.run_bytes = 4096;
-  vta_least_cycles(config, &timing, &job->op, &job->schedule);
+  vta_survey(config, &timing, &job->op, &job->schedule, 1, &(double){0}, &(uint64_t){0});
   if (vta_lower(&commands, &job->op, &job->schedule, &job->tensors, &error) ||
       vta_commands_sync(&commands, &error)) {
     printf("invalid\n");

@@ -67,6 +67,27 @@ def test_the_ranking_is_the_order_of_lowering_everything():
         assert vta.floor(op)[0] <= leaders[0]
 
 
+@pytest.mark.parametrize("residual", [False, True])
+@pytest.mark.parametrize("batch", [1, 10])
+def test_the_search_lowers_few_schedules(monkeypatch, batch, residual):
+    epilogue = vta.Epilogue("before_shift", 0, True, residual, clip=(0, 127))
+    op = vta.Operator.conv2d((batch, 64, 56, 56), 256, 1, epilogue=epilogue)
+    lower, calls = vta.Operator.lower, []
+    monkeypatch.setattr(vta.Operator, "lower", lambda *a, **k: calls.append(a) or lower(*a, **k))
+    vta.best_schedule(op)
+    assert 0 < len(calls) < len(vta.space_of(op, extended=True)) / 200
+
+
+def test_schedules_that_are_lowered_as_one_give_the_same_stream():
+    random = Random(5)
+    for _ in range(30):
+        op = random_operator(random, vta.Config())
+        ranking = Ranking(op, vta.space_of(op, extended=True))
+        for leader in islice(ranking.in_order(PYNQ), 60):
+            program = op.lower(ranking.schedule(leader.index), check=False)
+            assert hash(program.instructions) == leader.stream, op
+
+
 def test_each_extended_knob_saves_time():
     epilogue = vta.Epilogue("before_shift", 8, relu=True, clip=(-128, 127))
     op = vta.Operator.conv2d((1, 64, 14, 14), 256, 3, padding=1, epilogue=epilogue)

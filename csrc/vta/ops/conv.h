@@ -68,8 +68,9 @@ typedef struct {
 int vta_lower(vta_commands *commands, const vta_operator *op, const vta_schedule *schedule,
               const vta_tensors *tensors, tf_error *error);
 
-/* Cycles that the schedule is not expected to beat, in closed form; infinity if it cannot run. */
-double vta_least_cycles(const vta_config *config, const vta_timing *timing, const vta_operator *op,
-                        const vta_schedule *schedule);
+/* For each schedule, without lowering it: cycles that it is not expected to beat, or infinity if it
+ * cannot run; and a number that it shares only with schedules that give the same stream. */
+void vta_survey(const vta_config *config, const vta_timing *timing, const vta_operator *op,
+                const vta_schedule *schedules, size_t count, double *cycles, uint64_t *identities);
 
 #endif

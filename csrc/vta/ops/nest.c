@@ -24,6 +24,15 @@ static shape simplify(const vta_box *box) {
   return joined;
 }
 
+vta_traffic vta_traffic_of(const vta_box *box) {
+  const shape joined = simplify(box);
+  const double transfers = (double)joined.extent[2] * joined.extent[3];
+  const double rows = transfers * joined.extent[1], entries = rows * joined.extent[0];
+  const double padded = transfers * (joined.extent[1] + box->y_pad0 + box->y_pad1) *
+                        (joined.extent[0] + box->x_pad0 + box->x_pad1);
+  return (vta_traffic){transfers, rows, entries, padded - entries};
+}
+
 /* For rows that lie too far apart for x_stride. */
 static int emit_row_by_row(vta_commands *commands, const vta_insn *all, tf_error *error) {
   vta_insn row = *all;

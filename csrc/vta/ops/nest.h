@@ -18,6 +18,13 @@ typedef struct {
 /* Loads the box, or stores it if its memory is OUT, in as few bursts as its strides allow. */
 int vta_emit_box(vta_commands *commands, const vta_box *box, tf_error *error);
 
+/* What vta_emit_box would emit, at the least. */
+typedef struct {
+  double transfers, rows, entries, padding;
+} vta_traffic;
+
+vta_traffic vta_traffic_of(const vta_box *box);
+
 /* Steps that may be taken in any order. A loop whose dst factor is 0 is a reduction. */
 typedef struct {
   uint32_t opcode, reset, alu_op, use_imm;

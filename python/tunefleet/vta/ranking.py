@@ -36,50 +36,54 @@ class Ranking:
         self.op = op
         self.space = space
         self._schedules = knobs.all_schedules(op, space)
-        self._lowered: dict[int, Lowered | None] = {}
+        self._lowered: dict[int, Lowered | None] = {}  # By identity.
 
     def schedule(self, index: int) -> Schedule:
         return Schedule(*self._schedules[index].tolist())
 
     def bounds(self, timing: Timing) -> NDArray[np.float64]:
         """For each index, seconds that it is not expected to beat; infinity if it cannot run."""
-        cycles = np.empty(len(self._schedules))
-        geometry = self.op.config.geometry
-        _vta.least_cycles(geometry, timing.packed, self.op.packed, self._schedules, cycles)
-        return cycles / timing.hertz
+        return _survey(self.op, self._schedules, timing)[0]
 
     def in_order(self, timing: Timing) -> Iterator[Ranked]:
         """The configurations that can run, fastest first."""
-        bounds, price = self.bounds(timing), timing.price()
-        self._drop_idle_lean(bounds)
-        for index, known in self._lowered.items():  # No path is longer than the critical one.
-            bounds[index] = math.inf if known is None else max(bounds[index], known.path @ price)
+        bounds, identities = _survey(self.op, self._schedules, timing)
+        price = timing.price()
         settled: list[Ranked] = []
         for index in map(int, np.argsort(bounds, kind="stable")[: np.isfinite(bounds).sum()]):
             while settled and settled[0].seconds <= bounds[index]:
                 yield heapq.heappop(settled)
-            if self.space.is_index_valid(index) and (lowered := self.lower(index, timing)):
+            identity = int(identities[index])
+            if self.space.is_index_valid(index) and (
+                lowered := self._lower(index, identity, timing)
+            ):
                 heapq.heappush(settled, Ranked(float(lowered.path @ price), index, lowered.stream))
         yield from sorted(settled)
 
-    def _drop_idle_lean(self, bounds: NDArray[np.float64]) -> None:
-        """Where `lean` has no stage to drop and no tensor to keep, it changes no time."""
-        lean = self._schedules[:, Schedule._fields.index("lean")] == 1
-        keeps_tensors = self.op.epilogue.bias or self.op.epilogue.shift_tensor
-        if not keeps_tensors and np.array_equal(bounds[lean], bounds[~lean]):
-            bounds[lean] = math.inf
-
     def lower(self, index: int, timing: Timing) -> Lowered | None:
         """The critical path under this timing, or None if the configuration cannot run."""
-        known = self._lowered.get(index)
+        _, [identity] = _survey(self.op, self._schedules[index : index + 1], timing)
+        return self._lower(index, int(identity), timing)
+
+    def _lower(self, index: int, identity: int, timing: Timing) -> Lowered | None:
+        known = self._lowered.get(identity)
         if known is None or known.timing is not timing:
             try:
                 program = self.op.lower(self.schedule(index), check=False)
                 known = Lowered(timing, timing.path(program), hash(program.instructions))
             except InvalidConfig:
                 known = None
-            self._lowered[index] = known
+            self._lowered[identity] = known
         return known
+
+
+def _survey(
+    op: Operator, schedules: NDArray[np.int32], timing: Timing
+) -> tuple[NDArray[np.float64], NDArray[np.uint64]]:
+    """Each schedule's bound in seconds, and a number that it shares only with its like."""
+    cycles, identities = np.empty(len(schedules)), np.empty(len(schedules), np.uint64)
+    _vta.survey(op.config.geometry, timing.packed, op.packed, schedules, cycles, identities)
+    return cycles / timing.hertz, identities
 
 
 def best_schedule(op: Operator, board: str | Timing = "pynq", *, extended: bool = True) -> Schedule:
