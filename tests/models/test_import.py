@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
 from support import models as zoo
 from support.models import Model
@@ -118,6 +119,40 @@ def test_an_operator_gives_what_onnxruntime_does(case, tmp_path):
     opset, make = CASES[case]
     m = Model(SHAPE, opset)
     assert_same(m.save(tmp_path / "m.onnx", make(m)))
+
+
+def pooled(path, op, size, kernel, stride, **attributes):
+    m = Model((1, 2, size, size), 22)
+    return m.save(
+        path, m.op(op, "x", kernel_shape=[kernel] * 2, strides=[stride] * 2, **attributes)
+    )
+
+
+@pytest.mark.parametrize(
+    ("op", "mode"),
+    [("MaxPool", "SAME_UPPER"), ("AveragePool", "SAME_UPPER"), ("AveragePool", "SAME_LOWER")],
+)
+def test_same_padding_counts_a_pools_dilation_as_the_specification_does(op, mode, tmp_path):
+    """ONNX Runtime leaves the dilation out, and gives too few outputs."""
+    path = pooled(tmp_path / "m.onnx", op, 9, 2, 2, dilations=[3, 3], auto_pad=mode)
+    data = zoo.samples(1, (2, 9, 9))
+    [got] = in_numpy(models.read_onnx(path), data)
+    [wanted] = ReferenceEvaluator(str(path)).run(None, {"x": data})
+    assert got.shape == (1, 2, 5, 5)
+    np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "attributes", "message"),
+    [
+        ((6, 1, 3), {"auto_pad": "SAME_UPPER"}, "negative pads"),
+        ((6, 3, 4), {"auto_pad": "VALID", "ceil_mode": 1}, "ceil_mode with auto_pad VALID"),
+        ((2, 2, 1), {"auto_pad": "SAME_UPPER", "dilations": [3, 3]}, "nothing but padding"),
+    ],
+)
+def test_a_pool_with_no_one_meaning_is_refused(sizes, attributes, message, tmp_path):
+    with pytest.raises(UsageError, match=f"MaxPool at node .*{message}"):
+        models.read_onnx(pooled(tmp_path / "m.onnx", "MaxPool", *sizes, **attributes))
 
 
 def test_broadcasting_before_opset_7_begins_at_the_axis(tmp_path):

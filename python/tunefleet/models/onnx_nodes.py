@@ -156,18 +156,34 @@ def _pool(op: str) -> Callable[[Node], Layer]:
             return _same(node)  # An adaptive pool that has its size already.
         if op == "average_pool":
             window["counted"] = list(pads) if node.attrs.get("count_include_pad") else [0] * 4
-        for axis, stride in enumerate(window["strides"]):
-            span = (kernel[axis] - 1) * window["dilations"][axis] + 1
-            inside = pads[axis] + node.shape[2 + axis]
-            room = inside + pads[2 + axis] - span
-            if max(pads[axis::2]) >= span:
-                raise ValueError("its pads must be smaller than its window")
-            # The extra window of ceil_mode is dropped if it would start in the padding.
-            if node.attrs.get("ceil_mode") and room + -room % stride < inside:
-                pads[2 + axis] += -room % stride
+        for axis in (0, 1):
+            sizes = (kernel[axis], window["strides"][axis], window["dilations"][axis])
+            pads[2 + axis] = _pad_after(node, node.shape[2 + axis], *sizes, *pads[axis::2])
         return node.layer(op, kernel=kernel, **window)
 
     return convert
+
+
+def _pad_after(
+    node: Node, size: int, taps: int, stride: int, dilation: int, before: int, after: int
+) -> int:
+    """A pool's, with what ceil_mode adds. Refuses windows on which runtimes disagree."""
+    span, mode = (taps - 1) * dilation + 1, node.attrs.get("auto_pad", "NOTSET")
+    if max(before, after) >= span:
+        raise ValueError("its pads must be smaller than its window")
+    if mode.startswith("SAME") and (size - 1) % stride > span:
+        raise ValueError(f"with this stride, {mode} asks for negative pads; export it with pads")
+    room = before + size + after - span
+    # The extra window of ceil_mode is dropped if it would start in the padding.
+    extra = -room % stride if node.attrs.get("ceil_mode") else 0
+    extra = extra if room + extra < before + size else 0
+    if extra and mode == "VALID":
+        raise ValueError("runtimes disagree on ceil_mode with auto_pad VALID; export it with pads")
+    if dilation > size:
+        starts = np.arange(-before, min(0, room + extra - before + 1), stride)
+        if (starts % dilation >= size).any():
+            raise ValueError("its dilations leave a window with nothing but padding")
+    return after + extra
 
 
 def _reduce(op: str, first_axis: int) -> Callable[[Node], Layer]:
