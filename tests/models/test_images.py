@@ -1,18 +1,21 @@
 """Photographs and arrays as a network's input."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from tunefleet import UsageError
-from tunefleet.models import Preprocessing, images
+from tunefleet.models import Preprocessing
+from tunefleet.models.images import Samples
 
 PLAIN = Preprocessing(mean=[0], std=[1], crop=1)
 SHAPE = (3, 8, 8)
 
 
 def read(data, shape=SHAPE, preprocessing=PLAIN):
-    return images.read(data, shape, preprocessing)[0]
+    return np.array(list(Samples(data, shape, preprocessing)))
 
 
 def test_the_middle_is_taken_and_normalised(tmp_path):
@@ -45,10 +48,27 @@ def test_folders_files_and_arrays_mix(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((2, *SHAPE)))
     for clutter in ("._b.JPG", "notes.txt"):
         (tmp_path / clutter).write_text("no image")
-    samples, names = images.read([tmp_path, np.full(SHAPE, 2.0)], SHAPE, PLAIN)
-    assert samples.dtype == np.float32
-    assert samples.mean((1, 2, 3)).tolist() == [0, 0, 1, 2]
-    assert names[1:3] == [f"{tmp_path}/a.npy[1]", f"{tmp_path}/b.JPG"]
+    samples = Samples([tmp_path, np.full(SHAPE, 2.0)], SHAPE, PLAIN)
+    batches = np.array(list(samples.batches(3)))
+    assert batches.dtype == np.float32
+    assert batches.mean((2, 3, 4)).tolist() == [[0, 0, 1], [2, 0, 0]]
+    assert samples.names[1:3] == [f"{tmp_path}/a.npy[1]", f"{tmp_path}/b.JPG"]
+
+
+@pytest.mark.parametrize("kind", ["file", "transposed array", "photographs"])
+def test_memory_is_that_of_a_batch_and_not_of_all_samples(kind, tmp_path):
+    shape, count = (3, 64, 64), 200
+    data = np.zeros((count, 64, 64, 3), np.float32).transpose(0, 3, 1, 2)
+    np.save(tmp_path / "a.npy", data)
+    Image.new("RGB", (9, 9)).save(tmp_path / "a.png")
+    read(tmp_path / "a.png")  # Pillow's imports are not what is measured.
+    given = {"file": tmp_path / "a.npy", "photographs": [tmp_path / "a.png"] * count}
+    tracemalloc.start()
+    try:
+        assert sum(map(len, Samples(given.get(kind, data), shape, PLAIN).batches(2))) == count
+        assert tracemalloc.get_traced_memory()[1] < data.nbytes / 5
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

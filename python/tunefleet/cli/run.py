@@ -64,8 +64,8 @@ def run(
     MODEL is an ONNX model, or a network that --save wrote.
     """
     from tunefleet import models
-    from tunefleet.models import images
     from tunefleet.models.built import is_saved
+    from tunefleet.models.images import Samples
 
     if not inputs and (output or verify or not save):
         raise UsageError("give something to run it on, with --input")
@@ -91,7 +91,7 @@ def run(
         preprocessing = models.Preprocessing(**pixels)
         graph = models.read_onnx(model, options.numbers(input_shape, int))
         if inputs:  # A wrong one is reported now, and not after the build.
-            images.read(inputs, graph.input_shape[1:], preprocessing)
+            Samples(inputs, graph.input_shape[1:], preprocessing)
         network = models.build(
             graph,
             calibrate or inputs,

@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +43,7 @@ class Preprocessing:
 
     def apply(self, image: Any, shape: Shape) -> Array:
         """One sample of `shape`, which has its channels first or last, from a Pillow image."""
-        if len(shape) != 3 or not {shape[0], shape[2]} & {1, 3}:
-            raise UsageError(f"the model takes samples of shape {shape}, not images; give a .npy")
-        channels_first = shape[0] in (1, 3)
+        channels_first = _channels_first(shape)
         channels, height, width = shape if channels_first else (shape[2], *shape[:2])
         if image.mode.startswith("I;16"):  # Pillow's conversion clips these, and does not scale.
             image = image.point(lambda value: value / 257)
@@ -61,26 +61,41 @@ class Preprocessing:
         return np.asarray(pixels.transpose(2, 0, 1) if channels_first else pixels)
 
 
-def read(data: Data, shape: Shape, preprocessing: Preprocessing) -> tuple[Array, list[str]]:
-    """Samples of `shape` along a first axis, and a name for each. Arrays are taken as they are."""
-    parts, names = [], []
-    for item in _items(data):
-        if isinstance(item, Path) and item.suffix.lower() != ".npy":
-            parts.append(preprocessing.apply(_open_image(item), shape)[None])
-            names.append(str(item))
-            continue
-        name = str(item) if isinstance(item, Path) else "the array"
-        parts.append(_samples(_load_array(item) if isinstance(item, Path) else item, shape, name))
-        names += [f"{name}[{n}]" for n in range(len(parts[-1]))]
-    if not names:
-        raise UsageError("there is no input: give photographs, a folder of them, or a .npy file")
-    return parts[0] if len(parts) == 1 else np.concatenate(parts), names
+class Samples:
+    """Samples of `shape`, which are read as they are needed. Arrays are taken as they are.
 
+    Every file's header is checked at once.
+    """
 
-def batches(samples: Array, size: int) -> Iterator[Array]:
-    """The last is filled up with the first samples again."""
-    for start in range(0, math.ceil(len(samples) / size) * size, size):
-        yield samples.take(range(start, start + size), 0, mode="wrap")
+    def __init__(self, data: Data, shape: Shape, preprocessing: Preprocessing) -> None:
+        self._items, self._shape, self._preprocessing = list(_items(data)), shape, preprocessing
+        self.names: list[str] = []
+        for item in self._items:
+            if isinstance(item, Path) and _is_image(item):
+                _channels_first(shape)
+                with _opened(item):
+                    self.names.append(str(item))
+            else:
+                self.names += [f"{_name(item)}[{n}]" for n in range(len(_array(item, shape)))]
+        if not self.names:
+            raise UsageError(
+                "there is no input: give photographs, a folder of them, or a .npy file"
+            )
+
+    def __iter__(self) -> Iterator[Array]:
+        for item in self._items:
+            if isinstance(item, Path) and _is_image(item):
+                with _opened(item) as image:
+                    upright = require("PIL.ImageOps", "onnx").exif_transpose(image)
+                yield self._preprocessing.apply(upright, self._shape)
+            else:
+                yield from (_finite(sample, item) for sample in _array(item, self._shape))
+
+    def batches(self, size: int) -> Iterator[Array]:
+        """The last is filled up with the first samples again."""
+        endless = chain.from_iterable(repeat(self))
+        for _ in range(math.ceil(len(self.names) / size)):
+            yield np.array(list(islice(endless, size)), order="C")
 
 
 def _items(data: Data) -> Iterator[Path | Array]:
@@ -99,24 +114,42 @@ def _items(data: Data) -> Iterator[Path | Array]:
             raise UsageError(f"there is no file or folder at {path}")
 
 
-def _open_image(path: Path) -> Any:
-    pillow, operations = require("PIL.Image", "onnx"), require("PIL.ImageOps", "onnx")
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() != ".npy"
+
+
+def _name(item: Path | Array) -> str:
+    return str(item) if isinstance(item, Path) else "the array"
+
+
+def _channels_first(shape: Shape) -> bool:
+    if len(shape) != 3 or not {shape[0], shape[2]} & {1, 3}:
+        raise UsageError(f"the model takes samples of shape {shape}, not images; give a .npy")
+    return shape[0] in (1, 3)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    pillow = require("PIL.Image", "onnx")
     try:
         with pillow.open(path) as image:
-            return operations.exif_transpose(image)
+            yield image
     except Exception as error:  # Each format's decoder has its own.
         raise UsageError(f"cannot read {path} as an image: {error}") from None
 
 
-def _load_array(path: Path) -> Array:
+def _mapped(path: Path) -> Array:
     try:
-        with path.open("rb") as file:
-            return np.asarray(np.lib.format.read_array(file))
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
     except Exception as error:  # A damaged header can raise almost anything.
-        raise UsageError(f"cannot read {path} as an array from numpy.save: {error}") from None
+        raise UsageError(
+            f"cannot read {path} as an array from numpy.save ({error}); is it cut short?"
+        ) from None
 
 
-def _samples(array: Array, shape: Shape, name: str) -> Array:
+def _array(item: Path | Array, shape: Shape) -> Array:
+    """With the samples along its first axis."""
+    array, name = _mapped(item) if isinstance(item, Path) else item, _name(item)
     if shape not in (array.shape, array.shape[1:]):
         wanted = ", ".join(map(str, ("N", *shape)))
         moved = sorted(array.shape[-3:]) == sorted(shape) and len(shape) == 3
@@ -128,8 +161,12 @@ def _samples(array: Array, shape: Shape, name: str) -> Array:
         raise UsageError(
             f"{name} holds {array.dtype}; an array must be floating-point, and normalised already"
         )
+    return array[None] if array.shape == shape else array
+
+
+def _finite(sample: Array, source: Path | Array) -> Array:
     with np.errstate(over="ignore"):
-        samples = array.reshape(-1, *shape).astype(np.float32, copy=False)
-    if not np.isfinite(samples).all():
-        raise UsageError(f"{name} holds NaN or infinity")
-    return samples
+        sample = sample.astype(np.float32, copy=False)
+    if not np.isfinite(sample).all():
+        raise UsageError(f"{_name(source)} holds NaN or infinity")
+    return sample

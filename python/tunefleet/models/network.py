@@ -10,11 +10,11 @@ from tunefleet import vta
 from tunefleet.errors import KernelError, UsageError
 from tunefleet.measure.runners import Runner
 from tunefleet.models import built as files
-from tunefleet.models import images, schedules
+from tunefleet.models import schedules
 from tunefleet.models.built import Built
 from tunefleet.models.executable import Executable
 from tunefleet.models.graph import Array, Graph, Shape
-from tunefleet.models.images import Data, Preprocessing
+from tunefleet.models.images import Data, Preprocessing, Samples
 from tunefleet.models.importer import read_onnx
 from tunefleet.models.inference import Inference, LayerTime, Pass, RunTime
 from tunefleet.models.machines import Lease, Machine, OnBoard, Reference, Simulated
@@ -48,27 +48,31 @@ class Network:
 
     def run(self, data: Data) -> Inference:
         """Any number of samples; they go through in batches of the size that was built."""
-        samples, names = self._read(data)
+        samples = self._samples(data)
         parts = []
-        for batch in images.batches(samples, self.input_shape[0]):
+        for batch in samples.batches(self.input_shape[0]):
             done = Pass(self.executable, self.built.scales, self._machine, batch)
             parts.append([done.floats(name) for name in self.built.graph.outputs])
-        outputs = [_gathered(rows, len(batch), len(samples)) for rows in zip(*parts, strict=True)]
+        names = samples.names
+        outputs = [_gathered(rows, len(batch), len(names)) for rows in zip(*parts, strict=True)]
         layers, runs = self._layer_times(done), self._run_times(done)
         return Inference(names, outputs, layers, runs, self._machine.name, self.built.labels)
 
     def trace(self, data: Data) -> dict[str, Array]:
         """Each int8 tensor that the accelerator read or wrote for the first batch, unpacked."""
-        return self._trace(self._start(self._keeping_all), self._keeping_all, data)
+        return self._trace(
+            self._start(self._keeping_all), self._keeping_all, self._first_batch(data)
+        )
 
     def verify(self, data: Data) -> int:
         """Compares each of VTA's layers with NumPy on the first batch, and returns their number.
 
         Raises KernelError at the first that differs in any bit.
         """
-        wanted = self._trace(Reference(), self._keeping_all, data)
+        batch = self._first_batch(data)
+        wanted = self._trace(Reference(), self._keeping_all, batch)
         # The second is the stream that `run` uses, where layers take over each other's memory.
-        for got in (self.trace(data), self._trace(self._machine, self.executable, data)):
+        for got in (self.trace(batch), self._trace(self._machine, self.executable, batch)):
             for name, step in self._steps.items():
                 if name in got and (wrong := np.count_nonzero(got[name] != wanted[name])):
                     raise KernelError(
@@ -95,15 +99,17 @@ class Network:
     def _start(self, executable: Executable) -> Machine:
         return OnBoard(executable, self._lease) if self._lease else Simulated(executable)
 
-    def _read(self, data: Data) -> tuple[Array, list[str]]:
-        return images.read(data, self.input_shape[1:], self.built.preprocessing)
+    def _samples(self, data: Data) -> Samples:
+        return Samples(data, self.input_shape[1:], self.built.preprocessing)
+
+    def _first_batch(self, data: Data) -> Array:
+        return next(self._samples(data).batches(self.input_shape[0]))
 
     @cached_property
     def _keeping_all(self) -> Executable:
         return Executable(self.built.graph, self._steps, self.built.config, keep_all=True)
 
-    def _trace(self, machine: Machine, executable: Executable, data: Data) -> dict[str, Array]:
-        batch = next(images.batches(self._read(data)[0], self.input_shape[0]))
+    def _trace(self, machine: Machine, executable: Executable, batch: Array) -> dict[str, Array]:
         done = Pass(executable, self.built.scales, machine, batch)
         return {name: done.integers(name) for name in done.packed}
 
@@ -141,12 +147,10 @@ def build(
     It runs on the simulator, or on a board of `runner`. `labels` name the classes; by default they
     are the lines of the model's metadata "labels".
     """
-    config, preprocessing = (
-        config or vta.Config.from_environment(),
-        preprocessing or Preprocessing(),
-    )
+    config = config or vta.Config.from_environment()
+    preprocessing = preprocessing or Preprocessing()
     graph = model if isinstance(model, Graph) else read_onnx(model, input_shape)
-    samples, _ = images.read(calibration, graph.input_shape[1:], preprocessing)
+    samples = Samples(calibration, graph.input_shape[1:], preprocessing)
     scores = graph.shapes[graph.outputs[0]]
     if labels is not None and len(labels) not in scores[1:]:
         raise UsageError(f"there are {len(labels)} labels, and the output has the shape {scores}")
@@ -155,7 +159,7 @@ def build(
         config = lease.retarget(config) if lease else config
         placement = place(graph, config)
         choices = schedules.choose(placement.operations, config, log)
-        graph, scales = quantise(placement, images.batches(samples, graph.input_shape[0]))
+        graph, scales = quantise(placement, samples.batches(graph.input_shape[0]))
         built = Built(graph, config, scales, choices, placement.reasons, preprocessing, labels)
         return Network(built, lease)
 
