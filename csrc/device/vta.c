@@ -177,6 +177,7 @@ static tf_status run(void *kernel, uint64_t calls, double *seconds, tf_error *er
   if (machine.board || job->has_run) return TF_OK;
   vta_counters counters = {0};
   job->has_run = true;
+  vta_sim_limit_steps(machine.sim, UINT64_MAX / 4); /* the trial's timeout bounds it */
   return vta_sim_run(machine.sim, &job->stream, &counters, error) ? TF_INVALID : TF_OK;
 }
 

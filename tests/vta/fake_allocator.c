@@ -59,7 +59,7 @@ int xrtBOFree(void *buffer) {
   return 0;
 }
 
-void *xrtBOMap(void *buffer) { return buffer; }
+void *xrtBOMap(void *buffer) { return getenv("FAIL_TO_MAP") ? MAP_FAILED : buffer; }
 uint64_t xrtBOAddress(void *buffer) { return cma_get_phy_addr(buffer); }
 
 int xrtBOSync(void *buffer, int from_device, size_t size, size_t offset) {

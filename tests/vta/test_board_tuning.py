@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tunefleet
+from support.vta_board import bitstream
 from tunefleet import vta
 from tunefleet.vta import tasks
 from tunefleet.vta.timing import PYNQ
@@ -95,3 +96,20 @@ def test_what_the_board_cannot_run_stops_the_run_with_the_fix(board, task, messa
     board.cache_bitstream()
     with pytest.raises(tunefleet.SetupError, match=message):
         tune_on(board, 3, task)
+
+
+@pytest.mark.parametrize("how", ["named", "plain", "loaded"])
+def test_a_forgotten_geometry_is_refused_with_a_fix_that_works(board, monkeypatch, how):
+    wide = vta.Config(0, 5)
+    path = board.write(f"{wide.bitstream if how == 'named' else 'vta'}.bit", bitstream(wide))
+    if how == "loaded":
+        with tunefleet.rpc.LocalSession((), board.environment) as session:
+            vta.program_fpga(session, path, wide)
+    else:
+        monkeypatch.setenv("TUNEFLEET_VTA_BITSTREAM", str(path))
+    fix = "TUNEFLEET_VTA_CONFIG" + ("" if how == "plain" else f"={wide.bitstream}")
+    with pytest.raises(tunefleet.SetupError, match=fix):
+        tune_on(board, 1)
+    monkeypatch.setenv("TUNEFLEET_VTA_CONFIG", wide.bitstream)
+    task = vta.conv2d(*SHAPE, config=vta.Config.from_environment())
+    assert tune_on(board, 1, task).best.status == "ok"

@@ -54,6 +54,16 @@ def test_with_no_allocator_the_error_lists_each_that_was_tried(make_board):
         vta.program_fpga(session)
 
 
+def test_memory_that_xrt_cannot_map_is_not_used(make_board):
+    board = make_board(allocator="xrt")
+    board.cache_bitstream()
+    with (
+        rpc.LocalSession((), {**board.environment, "FAIL_TO_MAP": "1"}) as session,
+        pytest.raises(RemoteError, match="XRT: it could not allocate and map"),
+    ):
+        vta.program_fpga(session)
+
+
 def test_memory_that_the_fpga_cannot_reach_is_refused(board):
     board.cache_bitstream()
     board.write("sys/class/u-dma-buf/udmabuf0/phys_addr", "0x60000000\n")
@@ -189,3 +199,6 @@ def test_an_unknown_zynq_is_not_announced_and_a_plain_server_refuses_vta(make_bo
             session.get_function("tvm.contrib.vta.reconfig_runtime")(json.dumps(DEFAULT.to_dict()))
     with rpc.LocalSession((), {**environment, "TUNEFLEET_VTA_BOARD": "ultra96"}) as session:
         assert session.board.device("vta").model.startswith("ultra96_")
+    board.write("proc/device-tree/chosen/pynq_board", "ZCU104\0")
+    with rpc.LocalSession((), environment) as session:
+        assert session.board.device("vta").model.startswith("zcu104_")

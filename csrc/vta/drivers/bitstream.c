@@ -85,10 +85,12 @@ const char *vta_given_bitstream(void) {
 int vta_bitstream_check_name(const char *path, const vta_geometry *geometry, tf_error *error) {
   vta_geometry named;
   if (!vta_parse_geometry_name(path, &named) || vta_same_geometry(&named, geometry)) return 0;
-  return tf_fail(error,
-                 "the bitstream %s is for the geometry %s, and the configuration is %s; use the "
-                 "vta_config.json that it was built from, or another bitstream",
-                 path, vta_geometry_name(&named).text, vta_geometry_name(geometry).text);
+  return tf_fail(
+      error,
+      "the bitstream %s is for the geometry %s, and the configuration is %s; on the client, set "
+      "TUNEFLEET_VTA_CONFIG=%s (config= in Python), or use another bitstream",
+      path, vta_geometry_name(&named).text, vta_geometry_name(geometry).text,
+      vta_geometry_name(&named).text);
 }
 
 int vta_bitstream_find(vta_path *path, const vta_board_type *board, const vta_geometry *geometry,

@@ -108,16 +108,19 @@ static void xrt_release(vta_contiguous *block) {
 
 static int xrt_open(vta_contiguous *block, tf_error *error) {
   static const char *const paths[] = {"/usr/lib/libxrt_coreutil.so.2",
+                                      "/usr/lib64/libxrt_coreutil.so.2",
+                                      "/usr/lib/aarch64-linux-gnu/libxrt_coreutil.so.2",
                                       "/opt/xilinx/xrt/lib/libxrt_coreutil.so.2", NULL};
   static const char *const names[] = {"xrtDeviceOpen", "xrtDeviceClose", "xrtBOAlloc", "xrtBOFree",
                                       "xrtBOMap",      "xrtBOAddress",   "xrtBOSync",  NULL};
   const uint64_t cacheable = 1 << 24;
   if (bind_library(paths, names, &xrt, error)) return -1;
   if (!(block->device = xrt.open(0)))
-    return tf_fail(error, "xrtDeviceOpen failed; is zocl loaded, and XILINX_XRT set?");
+    return tf_fail(error, "xrtDeviceOpen failed; is zocl loaded, and may this user open /dev/dri?");
   for (block->size = wanted_bytes(); block->size >= LEAST_MIB * MIB; block->size /= 2)
     if ((block->handle = xrt.allocate(block->device, block->size, cacheable, 0))) break;
-  if (!block->handle || !(block->bytes = xrt.map(block->handle))) {
+  block->bytes = block->handle ? xrt.map(block->handle) : NULL;
+  if (!block->bytes || block->bytes == MAP_FAILED) { /* it passes on what mmap returned */
     xrt_release(block);
     return tf_fail(error, "it could not allocate and map even %d MiB", LEAST_MIB);
   }

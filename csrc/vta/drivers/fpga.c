@@ -117,12 +117,19 @@ int vta_fpga_reset(const vta_board_type *board, tf_error *error) {
 
 int vta_fpga_provide(const vta_board_type *board, const vta_geometry *geometry, tf_error *error) {
   vta_loaded loaded;
-  if (vta_fpga_loaded(&loaded) && (loaded.uploaded || !vta_given_bitstream()) &&
-      (!loaded.has_geometry || vta_same_geometry(&loaded.geometry, geometry)))
-    return 0;
+  const bool is_loaded = vta_fpga_loaded(&loaded);
+  const bool differs =
+      is_loaded && loaded.has_geometry && !vta_same_geometry(&loaded.geometry, geometry);
+  if (is_loaded && !differs && (loaded.uploaded || !vta_given_bitstream())) return 0;
   vta_path path;
-  if (vta_bitstream_find(&path, board, geometry, error)) return -1;
-  return vta_fpga_program(board, path.text, false, error);
+  if (!vta_bitstream_find(&path, board, geometry, error))
+    return vta_fpga_program(board, path.text, false, error);
+  if (!differs || vta_given_bitstream()) return -1;
+  const tf_error cause = *error;
+  return tf_fail(error,
+                 "%.700s. To use the design that is loaded, set TUNEFLEET_VTA_CONFIG=%s on the "
+                 "client (config= in Python)",
+                 cause.text, vta_geometry_name(&loaded.geometry).text);
 }
 
 int vta_fpga_record(const vta_geometry *geometry, tf_error *error) {

@@ -21,8 +21,15 @@ static const vta_board_type *board_named(const char *name, tf_error *error) {
 }
 
 const vta_board_type *vta_detect_board(tf_error *error) {
-  char tree[512];
-  vta_read_attribute(vta_rooted("/proc/device-tree/compatible"), tree, sizeof tree / 2);
+  /* PYNQ's images name their board in the last, whatever the other two say. */
+  static const char *const properties[] = {"compatible", "model", "chosen/pynq_board"};
+  enum { COUNT = sizeof properties / sizeof *properties, PROPERTY_BYTES = 200 };
+  char tree[COUNT * PROPERTY_BYTES + 1] = "";
+  for (int n = 0; n < COUNT; n++) {
+    char text[PROPERTY_BYTES];
+    vta_read_attribute(vta_rooted("/proc/device-tree/%s", properties[n]), text, sizeof text);
+    if (*text) strcat(strcat(tree, *tree ? " " : ""), text);
+  }
   if (!strstr(tree, "xlnx,zynq")) {
     tf_fail(error, "its device tree does not name a Zynq");
     return NULL;
@@ -30,8 +37,6 @@ const vta_board_type *vta_detect_board(tf_error *error) {
   const char *named = getenv("TUNEFLEET_VTA_BOARD");
   if (named && *named) return board_named(named, error);
   if (strstr(tree, "xlnx,zynq-7000")) return &PYNQ;
-  strcat(tree, " ");
-  vta_read_attribute(vta_rooted("/proc/device-tree/model"), tree + strlen(tree), sizeof tree / 2);
   if (strcasestr(tree, "zcu104")) return &ZCU104;
   if (strcasestr(tree, "ultra96") || strcasestr(tree, "zcu100")) return &ULTRA96;
   tf_fail(error,

@@ -22,12 +22,10 @@ int vta_require_machine(tf_error *error) {
 
 int vta_expected_config(vta_config *config, tf_error *error) {
   const char *given = getenv("TUNEFLEET_VTA_CONFIG");
-  char json[4096];
-  if (!given || !*given) {
-    const vta_geometry geometry =
-        vta_simulates() ? vta_default_geometry : vta_fpga_likely_geometry();
+  static char json[1 << 16];
+  vta_geometry geometry = vta_simulates() ? vta_default_geometry : vta_fpga_likely_geometry();
+  if (!given || !*given || (!strpbrk(given, "/.") && vta_parse_geometry_name(given, &geometry)))
     return vta_config_init(config, &geometry, error);
-  }
   if (*given == '{') return vta_parse_config_json(given, config, error);
   if (!tf_read_text(given, json, sizeof json)) return vta_parse_config_json(json, config, error);
   return tf_fail(error, "cannot read %.500s, which TUNEFLEET_VTA_CONFIG names", given);

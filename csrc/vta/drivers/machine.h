@@ -19,7 +19,7 @@ bool vta_simulates(void);
 /* Fails, saying why, if there is neither a board nor a wish for the simulator. */
 int vta_require_machine(tf_error *error);
 
-/* The geometry that $TUNEFLEET_VTA_CONFIG gives, as a file or as JSON, or else the likeliest. */
+/* The geometry that $TUNEFLEET_VTA_CONFIG gives (a name, a file or JSON), or else the likeliest. */
 int vta_expected_config(vta_config *config, tf_error *error);
 
 bool vta_machine_is_open(const vta_machine *machine);

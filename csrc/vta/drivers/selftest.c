@@ -110,11 +110,14 @@ static int run_trial(const bench *b, const vta_config *config, size_t input, tri
     char text[300];
     const tf_error cause = *error;
     vta_disassemble(config, &s.commands.words[s.suspect], text, sizeof text);
-    tf_fail(error, "the board failed its self-test at instruction %zu (%s): %s. %s %s", s.suspect,
+    tf_fail(error, "the board failed its self-test at instruction %zu (%s): %s. %s %s%s", s.suspect,
             text, cause.text,
             which <= MULTIPLYING ? "Use a bitstream of HW_VER 0.0.2 that was built for"
                                  : "The bitstream is faulty, though it does seem to be",
-            vta_geometry_name(&config->geometry).text);
+            vta_geometry_name(&config->geometry).text,
+            which <= MULTIPLYING ? ", or name this one's vta_config.json in TUNEFLEET_VTA_CONFIG "
+                                   "on the client (config= in Python)"
+                                 : "");
   }
   vta_commands_free(&s.commands);
   return status;

@@ -20,6 +20,7 @@ from tunefleet.measure.runners import Runner
 from tunefleet.measure.workload import Workload
 from tunefleet.models.executable import Executable, Run
 from tunefleet.models.graph import Array
+from tunefleet.vta.simulator import MOST_STEPS
 
 
 class Machine(Protocol):
@@ -35,7 +36,7 @@ class Simulated:
     name = "the simulator"
 
     def __init__(self, executable: Executable) -> None:
-        self._simulator = vta.Simulator(executable.config)
+        self._simulator = vta.Simulator(executable.config, max_steps=MOST_STEPS)
         self._simulator.allocate(0, executable.memory)
         self._simulator.write(0, executable.constants)
         self._lock = threading.Lock()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -93,8 +94,13 @@ class Config:
 
     @classmethod
     def from_environment(cls) -> "Config":
-        """That of $TUNEFLEET_VTA_CONFIG, a file's path or its text, or else the default."""
+        """That of $TUNEFLEET_VTA_CONFIG, or else the default.
+
+        It holds a file's path, a file's text, or a name such as `1x32_i8w8a32_15_15_18_17`.
+        """
         given = os.environ.get("TUNEFLEET_VTA_CONFIG", "")
+        if re.fullmatch(r"\d+x\d+_i8w8a32(_\d+){4}", given):
+            return cls.from_model(f"sim_{given}")
         if not given.startswith("{"):
             return cls.from_file(given) if given else cls()
         try:

@@ -18,7 +18,7 @@ from tunefleet.vta.config import Config, Memory
 from tunefleet.vta.epilogue import MAX_TENSOR_SHIFT, MIN_TENSOR_SHIFT, TUNING_EPILOGUE, Epilogue
 from tunefleet.vta.program import ADDRESS_SPACE, Buffer, Program
 from tunefleet.vta.schedule import Schedule
-from tunefleet.vta.simulator import Simulator
+from tunefleet.vta.simulator import MOST_STEPS, Simulator
 
 Pair = int | Sequence[int]
 
@@ -248,7 +248,7 @@ class Operator:
     ) -> NDArray[np.int8]:
         """Runs the operator on packed arrays, named as in `tensors`."""
         arrays = self._complete(inputs)
-        simulator = simulator or Simulator(self.config)
+        simulator = simulator or Simulator(self.config, max_steps=MOST_STEPS)
         simulator.allocate(0, self.nbytes)
         for name, array in arrays.items():
             simulator.write(self.buffers[name].address, array)
@@ -296,7 +296,7 @@ def _whole(name: str, value: Any, low: int, high: int) -> int:
 
 
 def _blocks(name: str, count: int, size: int, unit: str) -> int:
-    count = _whole(name, count, 1, MAX_EXTENT * 2)
+    count = _whole(name, count, 1, MAX_EXTENT * min(size, 2))
     if count % size:
         raise UsageError(
             f"cannot pack {name}: {count} is not a multiple of {size}, {unit}; "

@@ -1,7 +1,6 @@
 """Orders an operator's configurations by modelled time, lowering only those that might lead."""
 
 import heapq
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 

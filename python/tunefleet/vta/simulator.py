@@ -23,6 +23,7 @@ from tunefleet.vta.program import (
 )
 
 PAGE = 4096
+MOST_STEPS = (1 << 62) - 1
 
 
 def backends() -> list[str]:
@@ -47,7 +48,7 @@ class Simulator:
         self.config = config or Config()
         if not isinstance(self.config, Config):
             raise UsageError("a Simulator takes a vta.Config; see Config.from_dict")
-        if not 0 <= max_steps < 1 << 62:
+        if not 0 <= max_steps <= MOST_STEPS:
             raise UsageError("max_steps must be from 0 to 2^62")
         name = None if backend is None else backend.encode()
         self._sim = _vta.Sim(self.config.geometry, name, max_steps)
