@@ -85,12 +85,13 @@ void tf_board_renew(tf_board *board) {
 
 int tf_board_lend(tf_board *board, tf_terms terms, const char *holder, const char *peer) {
   board->lease->should_yield = board->lease->farewell[0] = 0;
-  pid_t pid = fork();
+  pid_t parent = getpid(), pid = fork();
   if (pid < 0) return -1;
   if (pid == 0) {
     tf_close_others(&terms.fd, 1);
     tf_signals_watch();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent) _exit(0);
     memset(board->token.secret, 0, sizeof board->token.secret);
     terms.lease = board->lease;
     terms.description = (const char *)board->description.data;
