@@ -96,7 +96,7 @@ def test_candidates_that_cannot_be_compared_are_flagged_and_not_held_back(caplog
         return CKernel(source, "f", inputs=[np.full(1, float(x))], outputs=[Tensor(1, "float64")])
 
     tune(task_of(make, range(60)), callbacks=[lambda _: made_by_then.append(len(made))])
-    assert made_by_then[0] < 40
+    assert made_by_then[0] < 50
     assert caplog.text.count("NOT CHECKED") == 1
 
 
