@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -95,6 +96,33 @@ def lowering_row() -> Row:
     return Row(measure, max(times), "ms", "TVM (recorded)", 150, "under 1 ms")
 
 
+def search_of(batch: int) -> Callable[[], object]:
+    ops = [replace(op, batch=batch) for op in resnet18.operators().values()]
+    return lambda: [vta.best_schedule(op) for op in ops]
+
+
+def stream_of(batch: int) -> Callable[[], object]:
+    """Small tiles, which take 7,000 instructions for each image."""
+    op = vta.Operator.conv2d((batch, 64, 56, 56), 64, 3, padding=1)
+    simulator, timing = vta.Simulator(), vta.timing_of("pynq")
+    simulator.allocate(0, op.nbytes)
+
+    def action() -> object:
+        program = op.lower(vta.Schedule(tile_h=2, tile_w=8, tile_co=2, oc_nthread=2))
+        return timing.seconds(program), simulator.execute(program)
+
+    return action
+
+
+def scaling_rows() -> Iterator[Row]:
+    for measure, job in [
+        ("Lower, check, model and simulate a stream", stream_of),
+        ("Find the ten layers' best schedules", search_of),
+    ]:
+        large, usual = interleaved(*(partial(least_cpu_ms, job(batch), 1) for batch in (10, 1)))
+        yield Row(f"{measure}, for each image of 10", large / 10, "ms", "one image", usual, "0.8x")
+
+
 def count_right(op: vta.Operator) -> int:
     inputs, simulator = op.sample_inputs(), vta.Simulator()
     expected, right = op.reference(**inputs), 0
@@ -129,4 +157,5 @@ def run() -> Iterator[Row]:
         yield from simulator_rows(Path(folder))
     yield from geometry_rows()
     yield lowering_row()
+    yield from scaling_rows()
     yield validity_row()
