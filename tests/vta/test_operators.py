@@ -145,3 +145,11 @@ def test_a_tile_that_does_not_fit_names_the_sram_and_the_knobs():
 def test_a_shape_that_cannot_be_packed_is_explained(make, message):
     with pytest.raises(tunefleet.Error, match=message):
         make()
+
+
+@pytest.mark.parametrize("features", [1024, 2048])
+def test_the_reference_is_exact_for_the_largest_sums(features):
+    op = vta.Operator.dense(1, features, 16, epilogue=vta.Epilogue())
+    data, weight = np.full((1, features), -128, np.int8), np.full((16, features), -128, np.int8)
+    data[0, 0] = weight[:, 0] = 1
+    assert (op.reference(data=vta.pack(data), weight=vta.pack_weight(weight)) == 1).all()

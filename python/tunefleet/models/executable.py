@@ -69,6 +69,7 @@ class Executable:
         self, graph: Graph, steps: Mapping[str, Step], config: vta.Config, keep_all: bool = False
     ) -> None:
         self.graph, self.config, self.keep_all = graph, config, keep_all
+        self._readers = graph.readers()
         self._alignment = max(map(config.entry_bytes, vta.Memory))
         self._places: dict[str, dict[str, int]] = {name: {} for name in steps}
         self.constants = self._place_constants(steps.values())
@@ -94,8 +95,8 @@ class Executable:
     def _chain(self, steps: list[Step]) -> Run:
         made = {step.layer.output: n for n, step in enumerate(steps)}
         last_read = {name: n for n, step in enumerate(steps) for name in step.layer.inputs}
-        others = (layer for layer in self.graph.layers if layer.output not in made)
-        wanted = {*self.graph.outputs, *(name for layer in others for name in layer.inputs)}
+        read_later = {n for n in made if any(by.output not in made for by in self._readers[n])}
+        wanted = {*self.graph.outputs, *read_later}
         inputs = self._block(len(self.constants), (name for name in last_read if name not in made))
         leaving = (name for name in made if self.keep_all or name in wanted)
         outputs = self._block(inputs.address + inputs.nbytes, leaving)

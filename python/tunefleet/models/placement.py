@@ -146,14 +146,8 @@ def _can_run(op: vta.Operator) -> bool:
 
 def _in_runs(layers: list[Layer], first: str, accelerated: set[str]) -> list[Layer]:
     """Each side does all that it can before the other takes over."""
-    ready, ordered, on_vta = {first}, [], False
-    while layers:
-        waiting = []
-        for layer in layers:
-            if (layer.output in accelerated) == on_vta and ready.issuperset(layer.inputs):
-                ready.add(layer.output)
-                ordered.append(layer)
-            else:
-                waiting.append(layer)
-        layers, on_vta = waiting, not on_vta
-    return ordered
+    turns = {first: 0}  # The CPU has the even ones.
+    for layer in layers:
+        earliest = max(turns[name] for name in layer.inputs)
+        turns[layer.output] = earliest + (earliest + (layer.output in accelerated)) % 2
+    return sorted(layers, key=lambda layer: turns[layer.output])

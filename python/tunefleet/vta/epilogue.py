@@ -85,5 +85,8 @@ TUNING_EPILOGUE = Epilogue(shift=8, clip=(0, 127))  # That of upstream's tuning 
 
 
 def _shift(values: NDArray[np.int32], counts: Any) -> NDArray[np.int32]:
-    shifted = values >> np.maximum(counts, 0) << np.maximum(-counts, 0)
-    return np.asarray(shifted).astype(np.int32)
+    if np.any(counts > 0):
+        values = values >> np.maximum(counts, 0).astype(np.int32)
+    if np.any(counts < 0):
+        values = values << np.maximum(-counts, 0).astype(np.int32)
+    return values

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def convolve(op: "Operator", data: NDArray[Any], weight: NDArray[Any]) -> NDArray[np.int32]:
-    """Sums of shape [batch][blocks][height][width][B][K]. Doubles hold them exactly."""
+    """Sums of shape [batch][blocks][height][width][B][K]."""
     rows, block = op.config.batch, op.config.block
     group_in, group_out = op.in_blocks // op.groups, op.out_blocks // op.groups
     image = data.reshape(op.batch, op.groups, group_in, op.y.size, op.x.size, rows, block)
@@ -19,17 +19,19 @@ def convolve(op: "Operator", data: NDArray[Any], weight: NDArray[Any]) -> NDArra
     taps = weight.reshape(op.groups, group_out, group_in, op.y.kernel, op.x.kernel, block, block)
     taps = taps.transpose(3, 4, 0, 2, 6, 1, 5)
 
-    sums = np.zeros((op.groups, op.batch, rows, op.y.out, op.x.out, group_out * block))
+    # A tap's products are summed in floats that hold them exactly: 1,024 of 2^14 fill 24 bits.
+    exact, whole = (np.float32, np.int32) if group_in * block <= 1024 else (np.float64, np.int64)
+    sums = np.zeros((op.groups, op.batch, rows, op.y.out, op.x.out, group_out * block), whole)
     for ky, (in_y, out_y) in enumerate(_slices(op, op.y)):
         for kx, (in_x, out_x) in enumerate(_slices(op, op.x)):
-            inputs = image[:, :, :, in_y, in_x].astype(np.float64, order="C")
-            matrix = taps[ky, kx].astype(np.float64, order="C")
+            inputs = image[:, :, :, in_y, in_x].astype(exact, order="C")
+            matrix = taps[ky, kx].astype(exact, order="C")
             matrix = matrix.reshape(op.groups, group_in * block, group_out * block)
-            products = inputs.reshape(op.groups, -1, group_in * block) @ matrix
+            products = (inputs.reshape(op.groups, -1, group_in * block) @ matrix).astype(whole)
             sums[:, :, :, out_y, out_x] += products.reshape(*inputs.shape[:5], group_out * block)
     packed = sums.reshape(*sums.shape[:5], group_out, block).transpose(1, 0, 5, 3, 4, 2, 6)
     shape = (op.batch, op.out_blocks, op.y.out, op.x.out, rows, block)
-    return packed.astype(np.int64).astype(np.int32).reshape(shape)
+    return packed.astype(np.int32, order="C").reshape(shape)
 
 
 def meetings(op: "Operator", axis: "Axis") -> list[tuple[NDArray[Any], NDArray[Any]]]:
