@@ -36,6 +36,15 @@ def test_every_kind_of_pixel_gives_the_same_grey(mode, tmp_path):
     np.testing.assert_allclose(read(tmp_path / "a.tiff"), 0.2, atol=0.005)
 
 
+def test_sixteen_bits_are_scaled_and_pixels_of_no_known_range_are_refused(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 4 4 65535\n" + b"\x33\x33" * 16)
+    np.testing.assert_allclose(read(tmp_path / "a.pgm"), 0.2, atol=0.005)
+    for mode in "FI":
+        Image.new(mode, (4, 4), 1).save(tmp_path / "a.tif")
+        with pytest.raises(UsageError, match="no known range"):
+            read(tmp_path / "a.tif")
+
+
 def test_a_phones_orientation_tag_is_obeyed(tmp_path):
     image, exif = Image.fromarray(np.tri(8, dtype=np.uint8) * 255), Image.Exif()
     exif[0x0112] = 3  # Upside down.

@@ -278,6 +278,13 @@ def test_files_that_are_no_model(tmp_path):
         models.read_onnx(path)
 
 
+def test_a_file_larger_than_any_model_is_refused_unread(tmp_path):
+    with (tmp_path / "m.onnx").open("wb") as file:
+        file.truncate(1 << 36)
+    with pytest.raises(UsageError, match="exceeds 2 GiB"):
+        models.read_onnx(tmp_path / "m.onnx")
+
+
 def test_damage_anywhere_is_read_or_refused_with_a_message(tmp_path):
     m = Model((1, 2, 6, 6))
     y = m.classify(m.pool(m.relu(m.op("Add", m.norm(m.conv("x", 2, 1)), "x"))), 2)

@@ -15,6 +15,7 @@ from tunefleet.units import duration
 if TYPE_CHECKING:
     from tunefleet.models import Inference
 
+_MAX_LABEL_BYTES = 64 << 20
 _DATA = "An image, a folder of images, or a .npy batch; may be repeated."
 
 
@@ -127,6 +128,8 @@ def _say(text: str) -> None:
 
 def _lines(path: Path) -> list[str]:
     try:
+        if path.stat().st_size > _MAX_LABEL_BYTES:
+            raise UsageError(f"{path} exceeds 64 MiB; --labels takes a class's name on each line")
         return [line.strip() for line in path.read_text("utf-8-sig").strip().splitlines()]
     except (OSError, UnicodeError) as error:
         raise UsageError(f"cannot read {path} as UTF-8 text: {error}") from None

@@ -45,7 +45,7 @@ class Preprocessing:
         """One sample of `shape`, which has its channels first or last, from a Pillow image."""
         channels_first = _channels_first(shape)
         channels, height, width = shape if channels_first else (shape[2], *shape[:2])
-        if image.mode.startswith("I;16"):  # Pillow's conversion clips these, and does not scale.
+        if image.mode.startswith("I"):  # Pillow's conversion clips 16 bits, and does not scale.
             image = image.point(lambda value: value / 257)
         image = image.convert("RGB" if channels == 3 else "L")
         zoom = min(image.width / width, image.height / height) * self.crop
@@ -133,6 +133,8 @@ def _opened(path: Path) -> Iterator[Any]:
     pillow = require("PIL.Image", "onnx")
     try:
         with pillow.open(path) as image:
+            if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+                raise ValueError("its pixels have no known range; give them normalised, as .npy")
             yield image
     except Exception as error:  # Each format's decoder has its own.
         raise UsageError(f"cannot read {path} as an image: {error}") from None
@@ -143,7 +145,7 @@ def _mapped(path: Path) -> Array:
         return np.asarray(np.lib.format.open_memmap(path, "r"))
     except Exception as error:  # A damaged header can raise almost anything.
         raise UsageError(
-            f"cannot read {path} as an array from numpy.save ({error}); is it cut short?"
+            f"cannot read {path} as an array from numpy.save; is it whole? ({error})"
         ) from None
 
 

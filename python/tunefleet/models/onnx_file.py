@@ -15,6 +15,7 @@ from tunefleet.ops.shapes import MAX_ELEMENTS
 Source = str | os.PathLike[str]
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+_MAX_FILE_BYTES = 1 << 31  # Of any Protocol Buffers message.
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -63,11 +64,15 @@ class ModelFile:
 
     def _parse(self) -> Any:
         try:
-            data = self.path.read_bytes() if self.path.is_file() else None
+            if not self.path.is_file():
+                raise UsageError(f"there is no model file at {self.path}")
+            if self.path.stat().st_size > _MAX_FILE_BYTES:
+                raise self._corrupt(
+                    "it exceeds 2 GiB, above which ONNX keeps weights in other files"
+                )
+            data = self.path.read_bytes()
         except OSError as error:
             raise UsageError(f"cannot read the model {self.path}: {error.strerror}") from None
-        if data is None:
-            raise UsageError(f"there is no model file at {self.path}")
         if data.startswith(_LFS_POINTER):
             raise UsageError(f"{self.path} is a Git LFS pointer, not a model; run `git lfs pull`")
         try:
