@@ -21,8 +21,23 @@ static int take_error(tf_error *error) {
   return text ? tf_fail(error, "VTA: %s", text) : 0;
 }
 
+/* A module does not say its geometry, but the last two axes of a packed image or filter do. */
+static int check_packing(const tf_tensor *tensor, tf_error *error) {
+  vta_config config;
+  if (tensor->ndim != 6) return 0;
+  if (vta_expected_config(&config, error)) return -1;
+  const long long rows = tensor->shape[4], block = tensor->shape[5];
+  if (block == config.block && (rows == config.batch || rows == config.block)) return 0;
+  return tf_fail(error,
+                 "an array is packed in blocks of %lldx%lld, and this VTA is %s; call "
+                 "reconfig_runtime with the module's configuration, or start the server with its "
+                 "vta_config.json in TUNEFLEET_VTA_CONFIG",
+                 rows, block, vta_geometry_name(&config.geometry).text);
+}
+
 int tf_vta_lend(const tf_tensor *tensor, uint8_t **data, size_t bytes, tf_error *error) {
   if (tensor->place.type != TF_EXT_DEV) return 0;
+  if (check_packing(tensor, error)) return -1;
   int n = 0;
   while (n < loan_count && loans[n].array != *data) n++;
   if (n == loan_count) {

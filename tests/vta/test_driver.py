@@ -163,6 +163,18 @@ def test_the_checker_keeps_what_only_the_simulator_does_right_from_the_board(boa
     assert board.runs == board.SELF_TEST_RUNS
 
 
+def test_arrays_packed_for_another_geometry_are_refused(board):
+    board.cache_bitstream()
+    arrays, expected = calls.dense_arrays()
+    with connect(board) as session:
+        data = arrays[0].reshape(1, 1, 2, 2, 1, 32)
+        with pytest.raises(RemoteError, match=r"blocks of 1x32.*TUNEFLEET_VTA_CONFIG"):
+            calls.replay_on(session, calls.dense_calls(), [data, *arrays[1:]])
+        data = data.reshape(1, 1, 2, 4, 1, 16)
+        got = calls.replay_on(session, calls.dense_calls(), [data, *arrays[1:]])
+    assert np.array_equal(got[3], expected)
+
+
 def test_a_token_that_a_module_leaves_does_not_reach_the_next_user(board):
     board.cache_bitstream()
     with connect(board) as session:
