@@ -38,6 +38,9 @@ def main() -> None:
     except Error as error:
         print(f"tunefleet: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError as error:
+        print(f"tunefleet: out of memory. {error}".strip(), file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
