@@ -1,5 +1,6 @@
 """Trials on one session."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from array import array
@@ -59,6 +60,7 @@ class NativeBench(Bench):
         if not self.board.device(kind, index):  # The refusal lists the other kinds too.
             self.board = session.board
         self.device = self.board.require(kind, index)
+        self._is_gpu = kind in ("opencl", "cuda")
         self._measure = session.get_function("tunefleet.measure")
         self._sent: deque[tuple[Job, Reply]] = deque()
         self._resident: WeakKeyDictionary[Operand, RemoteArray] = WeakKeyDictionary()
@@ -84,7 +86,10 @@ class NativeBench(Bench):
     def take(self) -> Measurement:
         job, reply = self._sent.popleft()
         try:
-            fields = _core.decode(_core.FFI, self._measure.finish(reply))
+            answer = self._measure.finish(reply)
+            if self._sent and self._is_gpu:
+                os.sched_yield()  # We may have woken on the core of a server with a job to start.
+            fields = _core.decode(_core.FFI, answer)
             if not fields:
                 raise RemoteError("its reply is malformed")
         except RemoteError as error:
@@ -94,7 +99,7 @@ class NativeBench(Bench):
             raise SetupError(f"{self.board.name} cannot run this task: {message}")
         # A deep pipeline hides the round trip, but its trials cannot learn from each other.
         # A GPU's trial starts by compiling or loading, so one more may wait behind it.
-        least = 2 if self.device.kind in ("opencl", "cuda") else 1
+        least = 2 if self._is_gpu else 1
         self.depth = max(least, min(_MAX_DEPTH, int(_PIPELINE_SECONDS / max(seconds, 1e-6))))
         outputs = zip(fields[10:], job.workload.kernel.outputs, strict=False)
         return Measurement(
