@@ -26,7 +26,7 @@ cdef int set_tensor(tf_tensor *out, layout) except -1:
 
 
 cdef int set_value(tf_value *out, value) except -1:
-    """A string or bytes is borrowed from `value`."""
+    """A string or bytes is borrowed from `value`. Returns 1 for a type that the wire lacks."""
     cdef Py_ssize_t size
     if value is None:
         out.kind = TF_V_NONE
@@ -61,7 +61,7 @@ cdef int set_value(tf_value *out, value) except -1:
         out.kind = TF_V_DTYPE
         set_dtype(&out.dtype, value)
     else:
-        raise UsageError(f"a {type(value).__name__} cannot be sent to a server")
+        return 1
     return 0
 
 
@@ -106,14 +106,17 @@ cdef tf_dialect dialect_of(int dialect) noexcept:
     return TF_LEGACY if dialect == TF_LEGACY else TF_FFI
 
 
-def encode(int dialect, values):
+def encode(int dialect, values, convert=None):
     cdef tf_value converted[TF_MAX_VALUES]
     cdef tf_buffer out
-    cdef tuple kept = tuple(values)
+    cdef list kept = list(values)
     if len(kept) > TF_MAX_VALUES:
         raise UsageError(f"a call takes up to {TF_MAX_VALUES} arguments")
     for at in range(len(kept)):
-        set_value(&converted[at], kept[at])
+        if set_value(&converted[at], kept[at]):
+            kept[at] = kept[at] if convert is None else convert(kept[at])
+            if set_value(&converted[at], kept[at]):
+                raise UsageError(f"a {type(kept[at]).__name__} cannot be sent to a server")
     memset(&out, 0, sizeof(out))
     tf_encode(&out, dialect_of(dialect), converted, len(kept))
     return take_bytes(&out)

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 _Bytes: TypeAlias = Any  # Any contiguous buffer of bytes.
@@ -37,7 +37,9 @@ class Handle(NamedTuple):
     kind: int
     value: int
 
-def encode(dialect: int, values: Iterable[object]) -> bytes: ...
+def encode(
+    dialect: int, values: Iterable[object], convert: Callable[[object], object] | None = None
+) -> bytes: ...
 def encode_layout(layout: Layout) -> bytes: ...
 def decode(dialect: int, body: _Bytes) -> list[Any] | None:
     """None if `body` is malformed."""

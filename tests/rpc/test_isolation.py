@@ -41,7 +41,7 @@ def test_a_session_sees_nothing_of_the_last(fleet, board):
         with pytest.raises(tunefleet.RemoteError, match="notes"):
             session.download("notes")
         with pytest.raises(tunefleet.RemoteError):
-            session.channel.finish(session.channel.start_call(function.handle.value, []))
+            session.channel.finish(session.channel.start_call(function.handle.value, [], None))
         new = session.empty(999, "uint8")
         assert new.layout == old.layout
         assert not new.numpy().any()

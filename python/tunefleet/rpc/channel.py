@@ -6,7 +6,7 @@ import socket
 import struct
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import Any, NoReturn
 
@@ -95,13 +95,16 @@ class Channel:
     def request(self, code: Code, *values: object) -> list[Any]:
         return self.finish(self.start(code, self.encode(values)))
 
-    def start_call(self, function: int, values: list[object]) -> Reply:
+    def start_call(
+        self, function: int, values: Sequence[object], convert: Callable[[object], object]
+    ) -> Reply:
+        """`convert` is given each value of a type that the wire lacks."""
         head, tail = struct.pack("<Q", function), values[-1] if values else None
         if not isinstance(tail, bytes | bytearray):
-            return self.start(Code.CALL, head, self.encode(values))
+            return self.start(Code.CALL, head, _core.encode(self.dialect, values, convert))
         # An upload is not copied: in both dialects, a last argument's length and bytes come last.
-        head += self.encode([*values[:-1], b""])[:-8] + struct.pack("<Q", len(tail))
-        return self.start(Code.CALL, head, tail)
+        head += _core.encode(self.dialect, [*values[:-1], b""], convert)[:-8]
+        return self.start(Code.CALL, head + struct.pack("<Q", len(tail)), tail)
 
     def defer(self, code: Code, *values: object) -> None:
         """Sends a request with the next one, and ignores its reply. A finalizer may call it."""

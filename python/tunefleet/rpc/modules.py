@@ -17,8 +17,6 @@ from tunefleet.rpc.channel import Code, Reply
 if TYPE_CHECKING:
     from tunefleet.rpc.session import Session
 
-_PLAIN = frozenset({int, float, str, bytes})
-
 
 class Timing:
     """Seconds a call in each repeat, under the names of TVM's BenchmarkResult."""
@@ -53,8 +51,7 @@ class RemoteFunction(RemoteObject):
 
     def start(self, *arguments: object) -> Reply:
         """Sends the call and does not wait; `finish` gives its result."""
-        values = [each if type(each) in _PLAIN else self._convert(each) for each in arguments]
-        return self.session.channel.start_call(self.handle.value, values)
+        return self.session.channel.start_call(self.handle.value, arguments, self._convert)
 
     def finish(self, reply: Reply) -> Any:
         tag, *results = self.session.channel.finish(reply) or [0]
