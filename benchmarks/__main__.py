@@ -1,11 +1,11 @@
 """Prints one table of tunefleet against its peers: python -m benchmarks [MODULE...]"""
 
 import importlib
+import multiprocessing
 import pkgutil
 import re
 import sys
 import time
-import traceback
 
 from benchmarks.harness import ROOT, Row, Skipped
 
@@ -26,30 +26,33 @@ def line(row: Row) -> str:
     return f"| {row.measure} | {ours} | {theirs} | {ratio} | {target} |"
 
 
-def show(name: str) -> bool:
-    """Whether the module ran to its end, or was skipped. One that fails does not stop the rest."""
+def show(name: str) -> None:
+    run = getattr(importlib.import_module(f"benchmarks.{name}"), "run", None)
+    if run is None:
+        return
     started = time.monotonic()
+    print(f"| **`{name}`** | | | | |", flush=True)
     try:
-        run = getattr(importlib.import_module(f"benchmarks.{name}"), "run", None)
-        if run is None:
-            return True
-        print(f"| **`{name}`** | | | | |")
         for row in run():
             print(line(row), flush=True)
     except Skipped as reason:
         print(f"{name}: skipped, {reason}", file=sys.stderr)
-    except Exception:
-        traceback.print_exc()
-        return False
     print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
-    return True
+
+
+def passes(name: str) -> bool:
+    """In a process of its own, a module inherits no memory, threads or warm caches."""
+    process = multiprocessing.get_context("fork").Process(target=show, args=[name])
+    process.start()
+    process.join()
+    return process.exitcode == 0
 
 
 def main() -> None:
     found = pkgutil.iter_modules([str(ROOT / "benchmarks")])
     names = sys.argv[1:] or [module.name for module in found if not module.name.startswith("_")]
-    print("| Measure | tunefleet | Peer | Ratio | Target |\n|---|---|---|---|---|")
-    failed = [name for name in names if not show(name)]
+    print("| Measure | tunefleet | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    failed = [name for name in names if not passes(name)]
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 

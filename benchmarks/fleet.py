@@ -83,11 +83,14 @@ def open_ours(fleet: Fleet) -> float:
 
 
 def calls(fleet: Fleet, stock: Fleet) -> Iterator[Row]:
-    with fleet.connect().request("k") as session:
-        ours = time_calls(session)
-    theirs = run_peer("tvm27", "fleet_calls.py", stock.port)
-    for measure, time_taken in ours.items():
-        yield Row(measure, time_taken * 1e3, "ms", "TVM 0.27", theirs[measure] * 1e3, "1x")
+    def ours() -> dict[str, float]:
+        with fleet.connect().request("k") as session:
+            return time_calls(session)
+
+    rounds = [(ours(), run_peer("tvm27", "fleet_calls.py", stock.port)) for _ in range(5)]
+    for measure in rounds[0][0]:
+        mine, theirs = (statistics.median(pair[at][measure] for pair in rounds) for at in (0, 1))
+        yield Row(measure, mine * 1e3, "ms", "TVM 0.27", theirs * 1e3)
 
 
 def sessions() -> Iterator[Row]:

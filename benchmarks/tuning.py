@@ -92,7 +92,7 @@ def device_time() -> Iterator[Row]:
     yield Row("Device time for 200 candidates, final included", ours, "s", peer, theirs, "10x")
     timers = [tunefleet.time_evaluator(task.kernel(side.best.config), repeat=5) for side in sides]
     mine, other = interleaved(*(lambda each=each: each().min * 1e3 for each in timers), rounds=51)
-    yield Row("Their winners, timed again in turns", mine, "ms", peer, other, "1x")
+    yield Row("Their winners, timed again in turns", mine, "ms", peer, other, "equal")
 
 
 def time_to_goal(task: Task, times: dict[Config, float]) -> Row:

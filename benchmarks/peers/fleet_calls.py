@@ -10,7 +10,8 @@ def time_calls(session):
     """Median seconds, by the name of the row."""
     nop, data = session.get_function("testing.nop"), bytearray(b"x") * (16 << 20)
     actions = {
-        "A call with 500 integers": (lambda: nop(*range(500)), 200),
+        "A call with 3 integers": (lambda: nop(1, 2, 3), 1000),
+        "A call with 500 integers": (lambda: nop(*range(500)), 1000),
         "Upload of 16 MiB": (lambda: session.upload(data, "file"), 3),
         "Download of 16 MiB": (lambda: session.download("file"), 3),
     }
