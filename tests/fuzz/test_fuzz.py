@@ -9,10 +9,12 @@ import os
 import shutil
 import struct
 import subprocess
+from random import Random
 
 import pytest
 
 from support import ROOT
+from support.vta import random_program
 from support.vta_board import bitstream
 from tunefleet import _core, vta
 from tunefleet.rpc.messages import SERVER_MAGIC, TRACKER_MAGIC, frame, sized
@@ -21,7 +23,15 @@ CSRC = ROOT / "csrc"
 SANITIZERS = "address,undefined"
 FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-O0", "-g", "-fno-sanitize-recover=all", f"-I{CSRC}"]
 HANDLE = 2 * mmap.PAGESIZE - 128  # Of a session's first small array.
-RUNS = {"codec": 30_000, "guest": 10_000, "uplink": 10_000, "session": 1_000, "files": 20_000}
+RUNS = {
+    "codec": 30_000,
+    "guest": 10_000,
+    "uplink": 10_000,
+    "session": 1_000,
+    "files": 20_000,
+    "options": 20_000,
+    "stream": 500,
+}
 
 
 def packet(code, body):
@@ -48,6 +58,14 @@ def seeds(target):
         texts = [json.dumps(config.to_dict()), f"{config.bitstream}.bit"]
         launch = struct.pack("<8Q", *[1] * 8) + b"-DX"
         return [bitstream(config), library, launch, *map(str.encode, texts)]
+    if target == "options":
+        lines = [
+            "--tracker [::1]:9190 --key k --trust 10.0.0.0/8 --port 1 --port-end 2 --host [::]"
+        ]
+        return [b"float32*64,int8", *(line.replace(" ", "\0").encode() for line in lines)]
+    if target == "stream":
+        programs = [random_program(Random(seed), vta.Config(), 4096) for seed in range(8)]
+        return [bytes([len(p.instructions) // 16]) + p.instructions + p.uops for p in programs]
     if target == "guest":
         hello = _core.encode(_core.FFI, ["tunefleet", "a" * 32, "b" * 32, "{}"])
         start = SERVER_MAGIC + sized(b"client:key:ticket." + b"c" * 32 + b" -timeout=5")
