@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import traceback
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from tunefleet.errors import Error, UsageError
@@ -43,14 +44,14 @@ def _from_python(path: Path) -> list[Task]:
     """The module's list `tasks`, or else every task that it has a name for."""
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
-    spec = importlib.util.spec_from_file_location("tunefleet_script", path.resolve())
-    if spec is None or spec.loader is None:
-        raise UsageError(f"the name of a Python file ends in .py, unlike {path}")
+    loader = SourceFileLoader("tunefleet_script", str(path.resolve()))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))
     ours, sys.argv = sys.argv, [str(path)]  # A script that parses options must not see ours.
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     except SystemExit:
         raise UsageError(
             f"{path} exits as it is imported.\n"
