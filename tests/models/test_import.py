@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
 
 from support import models as zoo
 from support.models import Model
@@ -137,7 +136,10 @@ def test_same_padding_counts_a_pools_dilation_as_the_specification_does(op, mode
     path = pooled(tmp_path / "m.onnx", op, 9, 2, 2, dilations=[3, 3], auto_pad=mode)
     data = zoo.samples(1, (2, 9, 9))
     [got] = in_numpy(models.read_onnx(path), data)
-    [wanted] = ReferenceEvaluator(str(path)).run(None, {"x": data})
+    pads = (1, 2) if mode == "SAME_UPPER" else (2, 1)  # (5 - 1) * 2 + 4 - 9 in all.
+    padded = np.pad(data, [(0, 0), (0, 0), pads, pads], constant_values=np.nan)
+    taps = [padded[..., y : y + 9 : 2, x : x + 9 : 2] for y in (0, 3) for x in (0, 3)]
+    wanted = (np.nanmax if op == "MaxPool" else np.nanmean)(taps, axis=0)
     assert got.shape == (1, 2, 5, 5)
     np.testing.assert_allclose(got, wanted, atol=1e-5)
 
