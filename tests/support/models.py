@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-import onnxruntime
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 
@@ -146,6 +146,7 @@ def samples(count, shape, seed=0):
 
 def in_onnxruntime(path, data, batch=1):
     """Each output, for the samples in turn."""
+    onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
