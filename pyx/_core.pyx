@@ -1,7 +1,7 @@
 """The wire, the token and the checks of a trial, as the server has them."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_SetFromErrno
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
@@ -44,3 +44,10 @@ def prove(bytes secret, bytes role, bytes first, bytes second):
     cdef char proof[TF_HEX_SIZE]
     tf_prove(secret, role, first, second, proof)
     return text_of(proof)
+
+
+def memory_file(bytes label):
+    cdef int fd = tf_memory_file(label)
+    if fd < 0:
+        PyErr_SetFromErrno(OSError)
+    return fd

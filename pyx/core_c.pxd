@@ -17,6 +17,10 @@ cdef extern from "base/buffer.h" nogil:
     void tf_buffer_free(tf_buffer *buffer)
 
 
+cdef extern from "base/system.h" nogil:
+    int tf_memory_file(const char *label)
+
+
 cdef extern from "rpc/value.h" nogil:
     enum:
         TF_MAX_DIMENSIONS

@@ -79,3 +79,6 @@ def compare(
 def is_hopeless(fastest: float, calls_seen: int, best: float) -> bool: ...
 def is_precise(samples: Any, spent: float, best: float) -> bool:
     """`samples` is a buffer of doubles."""
+
+def memory_file(label: bytes) -> int:
+    """As os.memfd_create, which a Python built for an old glibc lacks, as conda's is."""

@@ -141,6 +141,11 @@ def test_load_takes_the_winner_of_the_source_as_it_is_now(tmp_path, caplog):
     assert records.best(records.read(log))[0].config["x"].val == 1
 
 
+def test_loading_works_on_a_python_with_no_memfd_create(log, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert list(tunefleet.load(spin_task(TIMES), log)([1] * 64)) == [2] * 64
+
+
 def test_a_winner_that_an_edit_has_broken_is_not_loaded(tmp_path):
     tune(version([2, 2]), log=tmp_path / "log")
     with pytest.raises(tunefleet.KernelError, match=r"x=1, fails .* wrong_result"):

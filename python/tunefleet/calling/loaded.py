@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunefleet import _core
 from tunefleet.board import Board, Device
 from tunefleet.build.recipe import Artifact
 from tunefleet.errors import KernelError, UsageError
@@ -166,7 +167,7 @@ def _open_library(binary: bytes) -> Any:
     # The loader goes by the path, and descriptors are reused. So each load spells it differently.
     detour = f"{next(_serials):b}".replace("0", "//").replace("1", "/.")
     try:
-        with open(os.memfd_create("kernel"), "wb") as file:
+        with open(_core.memory_file(b"kernel"), "wb") as file:
             file.write(binary)
             file.flush()
             path = f"/proc/self/fd{detour}/{file.fileno()}"
