@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import math
-import numbers
 import sys
 import traceback
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from tunefleet.errors import BuildError, InvalidConfig, SetupError, UsageError
 from tunefleet.kernels.base import Kernel
 from tunefleet.records.workload import canonical
 from tunefleet.search import Tuner
+from tunefleet.search.schedule import require_weight
 from tunefleet.search.sweep import RandomTuner
 from tunefleet.space import Config, Space
 
@@ -161,12 +160,6 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self}, {self.space.range_length:,} indices)"
-
-
-def require_weight(value: Any) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-        raise UsageError(f"a task's weight must be finite and not negative, not {value!r}")
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def require_task(value: object) -> None:

@@ -19,7 +19,7 @@ from tunefleet.measure.pool import Job, Measurement, Pool
 from tunefleet.measure.runners import Runner
 from tunefleet.rpc import holder as holders
 from tunefleet.rpc import leases
-from tunefleet.rpc.address import tracker_address
+from tunefleet.rpc.address import check_seconds, tracker_address
 from tunefleet.rpc.messages import REVOKED, Holder, Needs
 from tunefleet.rpc.session import Session
 from tunefleet.rpc.token import TokenFile, nonce
@@ -58,8 +58,7 @@ class RPCRunner(Runner):
         super().__init__(timeout, **options)
         if boards is not None and not (isinstance(boards, numbers.Integral) and boards >= 1):
             raise UsageError(f"boards= must be a whole number from 1 up, not {boards!r}")
-        if wait is not None and not (isinstance(wait, numbers.Real) and wait >= 0):
-            raise UsageError(f"wait= must be a number of seconds, not {wait!r}")
+        check_seconds(wait=wait)
         self.host, self.port = tracker_address(host, port)
         self.key, self.priority, self.token_file = key, priority, token_file
         self.boards: int | None = boards

@@ -1,14 +1,22 @@
 """Shares one budget among tasks, so that the weighted sum of their times falls fastest."""
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tunefleet.errors import UsageError
 
 FIRST_TRIALS = 3  # Every task gets these before any is favoured.
 PATIENCE = 32  # Trials that a task with no success may run ahead of those that have one.
 REAL_GAIN = 0.02  # A smaller improvement may be noise, and does not count as progress.
+
+
+def require_weight(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise UsageError(f"a task's weight must be finite and not negative, not {value!r}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 @dataclass
@@ -35,11 +43,8 @@ class Scheduler:
     def __init__(
         self, weights: Sequence[float], *, by_time: bool = False, least: Sequence[int] = ()
     ) -> None:
-        for weight in weights:
-            if not 0 <= weight < math.inf:
-                raise UsageError(f"a task's weight must be finite and not negative, not {weight}")
         firsts = [max(count, FIRST_TRIALS) for count in least or [0] * len(weights)]
-        self._tasks = list(map(_Progress, weights, firsts))
+        self._tasks = list(map(_Progress, map(require_weight, weights), firsts))
         self._by_time = by_time
 
     def tell(self, task: int, cost: float | None, seconds: float = 0.0) -> None:

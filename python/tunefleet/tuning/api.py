@@ -15,7 +15,8 @@ from tunefleet.build.builder import Builder
 from tunefleet.errors import UsageError
 from tunefleet.measure.runners import Runner, or_local
 from tunefleet.records import Record
-from tunefleet.task import Task, require_task, require_weight
+from tunefleet.search.schedule import require_weight
+from tunefleet.task import Task, require_task
 from tunefleet.tuning.loop import Budget
 from tunefleet.tuning.progress import Progress
 from tunefleet.tuning.result import Callback, Observer, Result
