@@ -3,6 +3,7 @@ import pytest
 import tunefleet
 from support.kernels import DOUBLE, choice_task, doubler, spin_task, tune
 from tunefleet import LocalRunner, records
+from tunefleet.search.history import Archive
 
 TIMES = range(10, 16)
 
@@ -110,6 +111,15 @@ def test_a_warm_start_learns_from_the_nearest_of_many_shapes(tmp_path):
             log.append(logged(size, x))
     result = tune(shapes.task(1000), trials=1, tuner="auto", warm_start=tmp_path / "old")
     assert result.best.config["x"].val == 5
+
+
+def test_a_timeout_is_a_failure_to_a_warm_start_and_a_pruned_trial_a_bound():
+    config = spin_task([1]).space.get(0)
+    logged = [
+        records.Record(target="llvm", task="t", args=(), config=config, status=status, at_least=10)
+        for status in (tunefleet.Status.TIMEOUT, tunefleet.Status.PRUNED)
+    ]
+    assert Archive(logged).history("t", ()) == [[(config, None), (config, 10)]]
 
 
 def version(scales, factor=2):

@@ -9,6 +9,7 @@ from tunefleet.records.choose import Groups
 from tunefleet.search.base import MAX_SOURCES
 from tunefleet.search.transfer import SMALL_GROUP, distance
 from tunefleet.space import Config
+from tunefleet.status import Status
 
 
 class Archive:
@@ -40,6 +41,9 @@ class Archive:
         )
         others = ([each for each in group if not (is_own and is_own(each))] for group in groups)
         return [
-            [(record.config, record.at_least or record.cost) for record in group]
+            [
+                (record.config, record.at_least if record.status is Status.PRUNED else record.cost)
+                for record in group
+            ]
             for group in islice(filter(None, others), MAX_SOURCES)
         ]
